@@ -1,0 +1,1 @@
+"""Clones as arrays: labels, counts, clustering and clonal statistics."""

@@ -1,0 +1,111 @@
+"""Which clone, time, state and sample each cell has, and the counts that follow."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from .._types import Bools, Floats, Ints, Labels
+
+
+@dataclass(frozen=True)
+class CloneCounts:
+    """Sequenced cells by clone, library and state. A library is one sample at one time."""
+
+    matrix: sparse.csr_array  # clones × (library, state), library-major
+    background: Floats  # libraries × states: every cell, barcoded or not
+    clones: Labels
+    clone_sample: Ints
+    founders: Floats  # barcodes that each row stands for: 1, unless the rows are group totals
+    totals: bool
+    states: Labels
+    samples: Labels
+    library_time: Floats  # ascending
+    library_sample: Ints
+    labelled: Floats  # share of each library's cells that have a state
+
+    @property
+    def times(self) -> Floats:
+        """The sampled times, ascending."""
+        return np.unique(self.library_time)
+
+    @property
+    def sizes(self) -> Floats:
+        """Sequenced cells of each clone."""
+        return self.matrix.sum(axis=1)
+
+    def take(self, rows: Ints | Bools) -> CloneCounts:
+        """The same experiment with only these clones."""
+        return replace(
+            self,
+            matrix=self.matrix[rows],
+            clones=self.clones[rows],
+            clone_sample=self.clone_sample[rows],
+            founders=self.founders[rows],
+        )
+
+    def by_group(self, group: Ints, n_groups: int, weight: Floats | None = None) -> Floats:
+        """Groups × libraries × states. Clones of group -1 are left out; ``weight`` counts a clone that many times."""
+        rows = np.repeat(np.arange(len(group)), np.diff(self.matrix.indptr))
+        cells = self.matrix.data if weight is None else self.matrix.data * weight[rows]
+        width = self.matrix.shape[1]
+        sums = np.bincount((group[rows] + 1) * width + self.matrix.indices, cells, (n_groups + 1) * width)
+        return sums[width:].reshape(n_groups, *self.background.shape)
+
+    def by_time(self) -> sparse.csr_array:
+        """Clones × (time, state), time-major: samples that share a time share its columns."""
+        n_states, time = len(self.states), np.searchsorted(self.times, self.library_time)
+        cells = self.matrix.tocoo()
+        columns = time[cells.col // n_states] * n_states + cells.col % n_states
+        return sparse.csr_array((cells.data, (cells.row, columns)), (len(self.clones), len(self.times) * n_states))
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """Per-cell codes, -1 where missing, with the labels that they index."""
+
+    clone: Ints
+    time: Ints
+    state: Ints
+    sample: Ints
+    weight: Floats  # cells that each row stands for: 1, unless the data came as a table of counts
+    clones: Labels
+    times: Floats  # ascending
+    states: Labels
+    samples: Labels
+    founders: Floats | None = None  # by clone, where each "clone" is a group's total
+    background_rows: Bools | None = None  # rows that give the background, where it is not the sum of all rows
+
+    def counts(self) -> CloneCounts:
+        """Count the cells that have a time and a state."""
+        n_states, n_samples = len(self.states), len(self.samples)
+        timed = self.time >= 0
+        pair = np.where(timed, self.time * n_samples + self.sample, 0)
+        sequenced = np.bincount(pair[timed], self.weight[timed], len(self.times) * n_samples)
+        known = timed & (self.state >= 0)
+        labelled = np.bincount(pair[known], self.weight[known], len(sequenced))
+        pairs = np.flatnonzero(labelled > 0)
+        known &= labelled[pair] > 0
+        column = np.searchsorted(pairs, pair) * n_states + self.state
+        width = len(pairs) * n_states
+
+        barcoded = known & (self.clone >= 0) & (self.weight > 0)
+        entries = (self.weight[barcoded], (self.clone[barcoded], column[barcoded]))
+        everyone = known if self.background_rows is None else known & self.background_rows
+        clone_sample = np.zeros(len(self.clones), dtype=np.int64)
+        clone_sample[self.clone[self.clone >= 0]] = self.sample[self.clone >= 0]
+        return CloneCounts(
+            matrix=sparse.csr_array(entries, (len(self.clones), width)),
+            background=np.bincount(column[everyone], self.weight[everyone], width).reshape(-1, n_states),
+            clones=self.clones,
+            clone_sample=clone_sample,
+            founders=np.ones(len(self.clones)) if self.founders is None else self.founders,
+            totals=self.founders is not None,
+            states=self.states,
+            samples=self.samples,
+            library_time=self.times[pairs // n_samples],
+            library_sample=pairs % n_samples,
+            labelled=labelled[pairs] / sequenced[pairs],
+        )

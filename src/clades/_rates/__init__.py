@@ -1,0 +1,1 @@
+"""The rate model on arrays: objective, solvers and uncertainty."""

@@ -1,0 +1,159 @@
+"""Reading each cell's clone, time, state and genes as arrays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .._checks import listing, unknown
+from .._clones.labels import BACKGROUND, encode, is_no_clone, parse_times
+from .._clones.lineage import Lineage
+from .._types import Data, Floats, Ints, Labels
+from . import layout
+from .columns import column, modalities
+from .results import load
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+MAX_TIMES = 50
+MAX_STATES = 500
+MAX_SAMPLES = 200
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Which columns hold what. Results that rest on it watch every field that ends in ``_key``."""
+
+    clone_key: str
+    time_key: str
+    state_key: str
+    sample_key: str | None
+    count_key: str | None
+    founders_key: str | None
+    modality: str | None
+    time_labels: Labels  # the user's own mapping
+    time_values: Floats
+
+    @property
+    def time_mapping(self) -> dict[str, float]:
+        return dict(zip(self.time_labels, self.time_values, strict=True))
+
+
+def lineage(data: Data) -> Lineage:
+    """The cells as they are now, read from the columns that ``pp.setup`` named."""
+    return read_lineage(data, load(data, layout.SETUP, Setup))
+
+
+def read_times(data: Data, times: object) -> Floats:
+    """Times that a user gives as an argument, as numbers; the labels of the time column work too."""
+    return parse_times(times, load(data, layout.SETUP, Setup).time_mapping)
+
+
+def read_lineage(data: Data, setup: Setup) -> Lineage:
+    """The cells, read from the columns that ``setup`` names."""
+    time, times = _times(data, setup)
+    state, states = _few_labels(data, setup.state_key, "states", MAX_STATES)
+    clone, clones = encode(column(data, setup.clone_key), is_no_clone, natural=False)
+    sample, samples = np.zeros(data.n_obs, dtype=np.int64), np.array(["all"], dtype=object)
+    if setup.sample_key is not None:
+        sample, samples = _few_labels(data, setup.sample_key, "samples", MAX_SAMPLES)
+        if (sample < 0).any():
+            raise ValueError(f"{(sample < 0).sum():,} cells have no sample in {setup.sample_key!r}. Name or drop them.")
+    weight = np.ones(data.n_obs) if setup.count_key is None else _amounts(data, setup.count_key)
+    cells = Lineage(clone, time, state, sample, weight, clones, times, states, samples)
+    if setup.founders_key is None:
+        return _split_by_sample(cells)
+    cells = _split_by_sample(_set_background_apart(cells))
+    barcoded = cells.clone >= 0
+    founders = np.zeros(len(cells.clones))
+    founders[cells.clone[barcoded]] = _amounts(data, setup.founders_key, barcoded)
+    return replace(cells, founders=founders)
+
+
+def clone_groups(data: Data, cells: Lineage, groupby: str) -> tuple[Ints, Labels]:
+    """Each clone's group (-1 for none) and the groups' labels, from a column that is constant within a clone."""
+    code, labels = encode(column(data, groupby))
+    known = (cells.clone >= 0) & (code >= 0)
+    group = np.full(len(cells.clones), -1)
+    group[cells.clone[known]] = code[known]
+    split = np.unique(cells.clone[known][group[cells.clone[known]] != code[known]])
+    if len(split):
+        raise ValueError(
+            f"The column {groupby!r} splits {len(split):,} clones, such as {listing(cells.clones[split[:3]])}: all "
+            "cells of a clone must be in one group. Choose a clone-level column, or, if its values are separate "
+            f"cultures, pass `sample_key={groupby!r}` to `cl.pp.setup`."
+        )
+    used = np.unique(group[group >= 0])
+    return np.where(group >= 0, np.searchsorted(used, group), -1), labels[used]
+
+
+def expression(data: Data) -> AnnData:
+    """The AnnData that holds the genes, embeddings and neighbours, with the cells of ``data`` in their order."""
+    mods = modalities(data)
+    if not mods:
+        return data
+    name = load(data, layout.SETUP, Setup).modality or next((m for m in ("rna", "gex") if m in mods), next(iter(mods)))
+    if name not in mods:
+        raise ValueError(unknown("modality", name, mods))
+    if mods[name].obs_names.equals(data.obs_names):
+        return mods[name]
+    if mods[name].n_obs < data.n_obs:
+        raise ValueError(
+            f"{data.n_obs - mods[name].n_obs:,} cells are missing from the modality {name!r}. "
+            f"Keep the others with `mdata = mdata[mdata[{name!r}].obs_names].copy()`."
+        )
+    return mods[name][data.obs_names]
+
+
+def _times(data: Data, setup: Setup) -> tuple[Ints, Floats]:
+    values = column(data, setup.time_key)
+    if (distinct := values.nunique()) > MAX_TIMES:
+        raise ValueError(
+            f"The column {setup.time_key!r} has {distinct:,} different values, like a pseudotime. `time_key` must "
+            f"name the time at which each cell was sampled (at most {MAX_TIMES} times)."
+        )
+    code, labels = encode(values)
+    times, index = np.unique(parse_times(labels, setup.time_mapping), return_inverse=True)
+    return np.append(index, -1)[code], times
+
+
+def _few_labels(data: Data, key: str, what: str, limit: int) -> tuple[Ints, Labels]:
+    values = column(data, key)
+    if (distinct := values.nunique()) > limit:
+        raise ValueError(f"The column {key!r} has {distinct:,} different values; at most {limit} {what} are supported.")
+    return encode(values)
+
+
+def _amounts(data: Data, key: str, rows: np.ndarray | slice = slice(None)) -> Floats:
+    amounts = pd.to_numeric(column(data, key), errors="coerce").to_numpy(dtype=float, na_value=np.nan)[rows]
+    if not (np.isfinite(amounts) & (amounts >= 0)).all():
+        raise ValueError(f"The column {key!r} must hold numbers that are zero or more, with none missing.")
+    return amounts
+
+
+def _set_background_apart(cells: Lineage) -> Lineage:
+    """Among group totals, the rows named "background" are all cells together, not one more group."""
+    if BACKGROUND not in cells.clones:
+        return cells
+    code = list(cells.clones).index(BACKGROUND)
+    rows = cells.clone == code
+    clone = np.where(rows, -1, cells.clone - (cells.clone > code))
+    return replace(cells, clone=clone, clones=np.delete(cells.clones, code), background_rows=rows)
+
+
+def _split_by_sample(cells: Lineage) -> Lineage:
+    """Samples are separate cultures, so a label that two of them share names two clones."""
+    n_samples = len(cells.samples)
+    if n_samples == 1:
+        return cells
+    barcoded = cells.clone >= 0
+    pairs, index = np.unique((cells.clone * n_samples + cells.sample)[barcoded], return_inverse=True)
+    clone = cells.clone.copy()
+    clone[barcoded] = index
+    label, sample = np.divmod(pairs, n_samples)
+    shared = np.bincount(label)[label] > 1
+    return replace(cells, clone=clone, clones=np.where(shared, cells.samples[sample] + ":", "") + cells.clones[label])

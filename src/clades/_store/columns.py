@@ -1,0 +1,60 @@
+"""One way to reach the columns and genes of an AnnData or a MuData."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._checks import listing, unknown
+from .._clones.labels import encode
+from .._types import Data
+
+
+def modalities(data: Data) -> dict[str, Any]:
+    """The AnnData objects of a MuData; none for an AnnData."""
+    if not hasattr(data, "obs") or not hasattr(data, "uns"):
+        raise TypeError(f"Expected an AnnData or a MuData as the first argument, not {type(data).__name__}.")
+    return dict(getattr(data, "mod", {}))
+
+
+def column(data: Data, key: str) -> pd.Series:
+    """A column of ``obs``, with a value for every cell. In a MuData, ``"rna:day"`` or just ``"day"``."""
+    inner = {f"{name}:{col}": (mod, col) for name, mod in modalities(data).items() for col in mod.obs}
+    if key not in inner and key in data.obs:
+        return data.obs[key]
+    matches = [name for name, (_, col) in inner.items() if key in (name, col)]
+    if len(matches) > 1:
+        raise ValueError(f"Several modalities have a column {key!r}. Name one of {listing(matches)}.")
+    if not matches:
+        raise MissingColumnError(unknown("`obs` column", key, dict.fromkeys([*data.obs, *inner])))
+    mod, col = inner[matches[0]]
+    return mod.obs[col] if mod.obs_names.equals(data.obs_names) else mod.obs[col].reindex(data.obs_names)
+
+
+class MissingColumnError(KeyError, ValueError):
+    """A column is not in ``obs``. Unlike a plain KeyError, it prints its message without quotes."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def fingerprint(data: Data, keys: Sequence[str]) -> dict[str, np.ndarray]:
+    """How many cells have each combination of labels, hashed: blind to the order of cells and to dtypes."""
+    mixed = np.zeros(data.n_obs, dtype=np.uint64)
+    for key in keys:
+        codes, labels = encode(column(data, key), natural=False)
+        hashes = np.array([*(zlib.crc32(label.encode()) + 1 for label in labels), 0], dtype=np.uint64)
+        mixed = (mixed ^ hashes[codes]) * np.uint64(0x9E3779B97F4A7C15)
+        mixed ^= mixed >> np.uint64(29)
+    combinations, cells = np.unique(mixed.astype(np.uint32), return_counts=True)
+    return {"combinations": combinations, "cells": cells.astype(np.uint32)}
+
+
+def is_within(now: dict[str, np.ndarray], then: dict[str, np.ndarray]) -> bool:
+    """Whether the cells of one fingerprint can all be cells of the other."""
+    at = np.searchsorted(then["combinations"], now["combinations"]).clip(max=len(then["cells"]) - 1)
+    return bool(((then["combinations"][at] == now["combinations"]) & (then["cells"][at] >= now["cells"])).all())

@@ -1,0 +1,1 @@
+from ._rate_kernel import RateKernel as RateKernel

@@ -1,0 +1,76 @@
+"""What all plots share: axes, scanpy's colours and plain text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from matplotlib.axes import Axes
+
+from .. import _store
+from .._clones.labels import BACKGROUND, as_text, encode
+from .._store import layout
+from .._types import Data
+
+GREY = "#8c8c8c"
+FAINT = "#d9d9d9"
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = (4.5, 3.5)) -> Axes:
+    """The user's axes, or new ones, without the top and right spines."""
+    if ax is None:
+        ax = plt.subplots(figsize=size, layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def panels(
+    n: int, ax: Any = None, *, size: tuple[float, float] = (2.6, 2.2), ncols: int = 4, **shared: Any
+) -> list[Axes]:
+    """``n`` axes: the user's (one, or a sequence), or a new grid with panels of ``size``."""
+    if ax is not None:
+        given = [ax] if isinstance(ax, Axes) else list(getattr(ax, "flat", ax))
+        if len(given) < n:
+            raise ValueError(f"This plot has {n} panels, but `ax` holds {len(given)}. Pass more axes, or select fewer.")
+        return [axes(one) for one in given[:n]]
+    ncols = min(n, ncols)
+    nrows = -(-n // ncols)
+    figsize = (size[0] * ncols + 1, size[1] * nrows + 0.4)
+    grid = plt.subplots(nrows, ncols, figsize=figsize, layout="constrained", squeeze=False, **shared)[1].ravel()
+    for spare in grid[n:]:
+        spare.remove()
+    return [axes(one) for one in grid[:n]]
+
+
+def text(label: Any) -> str:
+    """A user's label that matplotlib will neither read as mathematics nor drop from a legend."""
+    plain = str(label).replace("$", r"\$")
+    return f" {plain}" if plain.startswith("_") else plain
+
+
+def palette(labels: Iterable[str]) -> dict[str, str]:
+    """scanpy's default colours for these labels."""
+    from scanpy.plotting import palettes
+
+    labels = list(labels)
+    choices = (plt.rcParams["axes.prop_cycle"].by_key()["color"], palettes.default_20, palettes.default_28)
+    cycle = next((c for c in choices if len(c) >= len(labels)), palettes.default_102)
+    return {label: cycle[i % len(cycle)] for i, label in enumerate(labels)}
+
+
+def colors(adata: Data, key: str) -> dict[str, str]:
+    """The colour that scanpy gives each value of a column; the background is grey."""
+    values = _store.column(adata, key)
+    is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
+    labels = [as_text(c) for c in values.cat.categories] if is_categorical else list(encode(values)[1])
+    holders = (adata, *_store.modalities(adata).values())
+    names = (layout.colors(key), layout.colors(key.partition(":")[2]))
+    chosen = next((h.uns[n] for h in holders for n in names if len(h.uns.get(n, ())) >= len(labels) > 0), None)
+    return {BACKGROUND: GREY} | (palette(labels) if chosen is None else dict(zip(labels, chosen, strict=False)))
+
+
+def state_colors(adata: Data) -> dict[str, str]:
+    """The colour of each state that has cells."""
+    return colors(adata, _store.load(adata, layout.SETUP, _store.Setup).state_key)

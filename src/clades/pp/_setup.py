@@ -1,0 +1,105 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from .. import _store
+from .._checks import listing, unknown, warn
+from .._clones.labels import as_text, parse_times
+from .._store import layout
+from .._types import Data
+
+USUAL_NAMES = {
+    "clone_key": ("clone", "clones", "clone_id"),
+    "time_key": ("time_info", "day", "time", "timepoint", "time point", "time_point"),
+    "state_key": ("state_info", "cell_type", "celltype", "state", "cell type annotation"),
+}
+
+
+def setup(
+    adata: Data,
+    *,
+    clone_key: str | None = None,
+    time_key: str | None = None,
+    state_key: str | None = None,
+    times: Mapping[Any, float] | None = None,
+    sample_key: str | None = None,
+    count_key: str | None = None,
+    founders_key: str | None = None,
+    modality: str | None = None,
+    copy: bool = False,
+) -> Data | None:
+    """Name the columns that hold each cell's clone, time and state.
+
+    Parameters
+    ----------
+    adata
+        AnnData or MuData, with or without genes. In a MuData, a modality's column is ``"rna:day"`` or just ``"day"``.
+    clone_key, time_key, state_key
+        Columns of ``obs``. Each may be left out if one column has a usual name, such as ``clone``, ``day``,
+        ``cell_type`` or CoSpar's ``time_info`` and ``state_info``. Cells whose clone is NaN, ``""``, ``"NA"``,
+        ``"Clone_nan"``, ``-1`` or the like have no barcode. Times such as ``"D3"`` and ``"Day10"`` become numbers.
+    times
+        Numbers for time labels, such as ``{"early": 2, "late": 6}``. They override what a label says.
+    sample_key
+        Separate cultures, each with its own founders, scale factors and sampling times.
+    count_key
+        The number of cells that each row stands for, where the rows are counts and not cells.
+    founders_key
+        The number of barcodes behind each label of ``clone_key``, where only totals by group exist.
+    modality
+        The modality of a MuData that holds the genes. By default ``"rna"``, ``"gex"`` or the first.
+    copy
+        Return a changed copy instead of writing in place.
+
+    Notes
+    -----
+    Writes ``uns["clades"]["setup"]``.
+    """
+    adata = adata.copy() if copy else adata
+    mods = _store.modalities(adata)
+    if modality is not None and modality not in mods:
+        raise ValueError(unknown("modality", modality, mods))
+    times = dict(times or {})
+    record = _store.Setup(
+        clone_key=_column_name(adata, "clone_key", clone_key),
+        time_key=_column_name(adata, "time_key", time_key),
+        state_key=_column_name(adata, "state_key", state_key),
+        sample_key=sample_key,
+        count_key=count_key,
+        founders_key=founders_key,
+        modality=modality,
+        time_labels=np.array([as_text(label) for label in times], dtype=object),
+        time_values=parse_times(times.values()),
+    )
+    _check(adata, record)
+    _store.save(adata, layout.SETUP, record, params=asdict(record))
+    return adata if copy else None
+
+
+def _column_name(adata: Data, argument: str, given: str | None) -> str:
+    if given is not None:
+        return given
+    columns = dict.fromkeys(name for table in (adata, *_store.modalities(adata).values()) for name in table.obs)
+    found = [name for name in columns if str(name).lower() in USUAL_NAMES[argument]]
+    if len(found) != 1:
+        raise ValueError(f"Pass `{argument}=`, the name of one of these `obs` columns: {listing(found or columns)}.")
+    return found[0]
+
+
+def _check(adata: Data, record: _store.Setup) -> None:
+    if len({record.clone_key, record.time_key, record.state_key}) < 3:
+        raise ValueError("`clone_key`, `time_key` and `state_key` must name three different columns.")
+    cells = _store.read_lineage(adata, record)
+    for key, labels in (
+        (record.clone_key, cells.clones),
+        (record.time_key, cells.times),
+        (record.state_key, cells.states),
+    ):
+        if not len(labels):
+            raise ValueError(f"Every value in the column {key!r} is missing. Name the column that holds them.")
+    if untimed := int((cells.time < 0).sum()):
+        warn(f"{untimed:,} cells have no time in {record.time_key!r}, and are left out of every count.")
