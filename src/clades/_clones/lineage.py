@@ -36,6 +36,18 @@ class CloneCounts:
         """Sequenced cells of each clone."""
         return self.matrix.sum(axis=1)
 
+    @property
+    def barcoded(self) -> Floats:
+        """Libraries × states: the cells that have a barcode."""
+        return self.matrix.sum(axis=0).reshape(self.background.shape)
+
+    def background_founders(self) -> Floats:
+        """By sample, the founders of all cells: the barcodes seen, over the share of cells that carry one."""
+        n = len(self.samples)
+        cells, barcoded = (np.bincount(self.library_sample, x.sum(axis=1), n) for x in (self.background, self.barcoded))
+        seen = np.bincount(self.clone_sample, self.founders * (self.sizes > 0), n)
+        return np.divide(seen * cells, barcoded, out=np.ones(n), where=barcoded > 0)
+
     def take(self, rows: Ints | Bools) -> CloneCounts:
         """The same experiment with only these clones."""
         return replace(

@@ -1,0 +1,115 @@
+"""The likelihood and the paper's penalties, written once for every mode.
+
+Each term gives its value, its gradient and a non-negative curvature, so that Gauss-Newton can use it directly and
+torch can take the gradient from here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from .._checks import one_of
+from .._types import Bools, Floats
+
+STRAY_CELLS = 1e-6  # keeps the likelihood finite where the model expects no cells at all
+CORNER = 0.01  # norms are rounded off over this width, in rate units
+
+
+class Term(NamedTuple):
+    value: Floats  # by group
+    gradient: Floats
+    curvature: Floats
+
+
+def deviance(observed: Floats, expected: Floats) -> Floats:
+    """The Poisson deviance of each count."""
+    expected = np.maximum(expected, 0) + STRAY_CELLS
+    return 2 * (xlogy(observed, observed / expected) - observed + expected)
+
+
+def likelihood(observed: Floats, expected: Floats, weight: Floats) -> Term:
+    """Half the weighted Poisson deviance of groups × libraries × states, as a function of ``expected``."""
+    mean = np.maximum(expected, 0) + STRAY_CELLS
+    value = (weight * deviance(observed, expected)).sum(axis=(-2, -1)) / 2
+    # Fisher's 1 / mean is unbounded where no cell is seen or expected, and would freeze rates at zero.
+    return Term(value, weight * (1 - observed / mean), weight / (mean + 0.05 * (observed == 0)))
+
+
+@dataclass(frozen=True)
+class PenaltyWeights:
+    """The weights of the paper's Eq. 5, in its order."""
+
+    too_fast: float = 1.0  # l0: any rate above max_rate
+    terminal_growth: float = 5.0  # l1: growth of terminal states
+    empty_state: float = 0.0  # l2: rates of states without cells
+    background: float = 0.0  # l3: the groups' weighted mean against the background
+    death: float = 0.1  # l4: negative growth
+    progenitor_death: float = 5.0  # l5: negative growth of progenitors
+    max_rate: float = 6.0
+
+    @classmethod
+    def read(cls, given: Mapping[str, float] | str | None) -> PenaltyWeights:
+        """The defaults with the user's changes, or the paper's own weights for ``"paper"``."""
+        if isinstance(given, str):
+            one_of("set of penalties", given, ["paper"])
+            return cls(1.0, 0.5, 0.5, 0.5, 0.1, 1.0)
+        for name, weight in (given or {}).items():
+            one_of("penalty", name, [field.name for field in fields(cls)])
+            if not 0 <= weight < np.inf:
+                raise ValueError(f"The penalty {name!r} must be a number that is zero or more, not {weight!r}.")
+        return cls(**{name: float(weight) for name, weight in (given or {}).items()})
+
+
+@dataclass(frozen=True)
+class Penalties:
+    """Eq. 5 on rates of shape groups × times × rates, averaged over the times."""
+
+    weights: PenaltyWeights
+    growth: Bools  # by rate
+    terminal: Bools  # by rate
+    progenitor: Bools  # by rate
+    empty: Bools  # groups × times × rates: no cell of the rate's source was sequenced
+    share: Floats  # by group: its share of the cells
+    background: Floats | None = None  # times × rates
+
+    def __call__(self, rates: Floats) -> Term:
+        w = self.weights
+        parts = [
+            _hinge(rates - w.max_rate, w.too_fast),
+            _hinge(rates, w.terminal_growth * self.terminal),
+            _mirrored(_hinge(-rates, w.progenitor_death * self.progenitor)),
+            _length(rates, self.growth & (rates < 0), w.death),
+        ]
+        if w.empty_state:
+            parts.append(_length(rates, self.empty, w.empty_state))
+        if w.background and self.background is not None:
+            share = self.share[:, None, None]
+            gap = (share * rates).sum(axis=0) - self.background
+            size = np.hypot(gap, CORNER)
+            parts.append(Term(*(w.background * share * x for x in (size, gap / size, 1 / size))))
+        value, gradient, curvature = (sum(part[i] for part in parts) / rates.shape[1] for i in range(3))
+        return Term(value.sum(axis=(1, 2)), gradient, curvature)
+
+
+# Curvatures below are those of the lowest parabola that lies above the term, so a Newton step cannot overshoot.
+
+
+def _hinge(excess: Floats, weight: Floats | float) -> Term:
+    size = np.sqrt(excess * excess + CORNER**2)
+    return Term(weight * (excess + size) / 2, weight * (1 + excess / size) / 2, weight / (2 * size))
+
+
+def _mirrored(term: Term) -> Term:
+    return Term(term.value, -term.gradient, term.curvature)
+
+
+def _length(rates: Floats, chosen: Bools, weight: float) -> Term:
+    """The Euclidean norm of the chosen rates of each group and time, spread evenly over that group's rates."""
+    picked = rates * chosen
+    size = np.sqrt((picked * picked).sum(axis=-1, keepdims=True) + CORNER**2)
+    return Term(weight * (size - CORNER) / rates.shape[-1], weight * picked / size, weight * chosen / size)
