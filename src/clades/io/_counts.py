@@ -1,0 +1,237 @@
+"""Tables of counts as AnnData objects that are ready to fit."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .. import pp
+from .._checks import as_list, listing
+from .._clones.labels import BACKGROUND, as_text, encode, parse_times
+from .._store import layout
+from ._count_tables import FOUNDERS, SAMPLE, long_counts
+from ._tables import Source, find_column, numbers, read_table
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+Factors = Mapping[Any, float] | Sequence[float]
+
+_BACKGROUND = re.compile(r"(?:clone[\s_]*)?(?:background|bg|pooled)", re.IGNORECASE)
+
+
+def from_counts(
+    source: Source,
+    *,
+    clone_key: str | None = None,
+    group_key: str | None = None,
+    time_key: str | None = None,
+    state_key: str | None = None,
+    count_key: str | None = None,
+    sample_key: str | None = None,
+    founders: Mapping[Any, float] | float | str | None = None,
+    start_time: float = 0,
+    times: Mapping[Any, float] | None = None,
+    scale_factors: Factors | None = None,
+    scaled: bool = False,
+) -> AnnData:
+    """Turn a table of cell counts, by clone or only by group, into an AnnData that is set up.
+
+    Parameters
+    ----------
+    source
+        A file or DataFrame. Long, with the columns ``clone`` or ``group`` (or both), ``time``, ``state`` and
+        ``count``; or wide, with a row for each clone or group and columns such as ``Day3_Monocyte``.
+    clone_key, group_key, time_key, state_key, count_key
+        The columns, where their names are not the usual ones. With groups and no clones, the counts are totals,
+        and a group named ``"background"`` or ``"pooled"`` stands for all cells together, as ``"background"``.
+    sample_key
+        A column of separate cultures.
+    founders
+        For totals: the barcoded cells that each group started from, as ``{group: number}``, one number for all, or
+        the name of a column. By default the column ``founders``, or else the counts at ``start_time``.
+    start_time
+        The time of barcoding.
+    times
+        Numbers for time labels, as in :func:`clades.pp.setup`.
+    scale_factors
+        Cells in the culture for each sequenced cell, as ``{time: factor}`` or in the order of the times.
+    scaled
+        The counts are already cells in the culture. They are divided by ``scale_factors``, since noise depends on
+        the cells that were sequenced. Without factors, the smallest count of each time is taken to be one cell.
+
+    Returns
+    -------
+    An AnnData without genes, with a row for each count above zero. ``obs`` has ``clone``, ``time``, ``state``,
+    ``count`` and the table's other columns; groups are in ``meta_clone``, and totals have ``founders``.
+    """
+    keys = {"clone": clone_key, "group": group_key, "time": time_key, "state": state_key, "count": count_key}
+    keys |= {SAMPLE: sample_key, FOUNDERS: founders if isinstance(founders, str) else None}
+    rows = long_counts(read_table(source), keys, times or {}, totals=founders is not None)
+    if "clone" not in rows:
+        rows = _as_totals(rows, None if isinstance(founders, str) else founders, start_time)
+    elif founders is not None:
+        raise ValueError("`founders` is for totals by group. This table has clones, and each has one founder.")
+    elif rows["clone"].str.fullmatch(_BACKGROUND).any():
+        raise ValueError(
+            "A clone is named 'background'. If the rows are totals, name their column with `group_key=`; "
+            "otherwise give cells without a barcode an empty clone."
+        )
+    if not (rows["count"] > 0).any():
+        raise ValueError("Every count is zero, or at the start time. The table needs cells at a later time.")
+    factors = _factors(rows, scale_factors, scaled, times or {}, start_time)
+    if scaled:
+        rows = rows.assign(count=rows["count"] / rows["time"].map(factors))
+    adata = _annotated(rows)
+    pp.setup(
+        adata,
+        clone_key=layout.CLONE,
+        time_key="time",
+        state_key="state",
+        times=times,
+        count_key="count",
+        sample_key=SAMPLE if sample_key else None,
+        founders_key=None if "clone" in rows else FOUNDERS,
+    )
+    if factors:
+        pp.scale_factors(adata, factors)
+    return adata
+
+
+def read_clades(
+    folder: str | os.PathLike[str],
+    *,
+    times: Sequence[Any] | None = None,
+    scale_factors: Factors | None = None,
+    terminal: Sequence[str] | None = None,
+    progenitors: Sequence[str] | None = None,
+) -> AnnData:
+    """Read the four input files of the CLADES authors' code, ready for :func:`clades.tl.fit_rates`.
+
+    Parameters
+    ----------
+    folder
+        It holds ``annotations.csv``, ``graph_table.csv``, ``initial_condition.csv`` and ``kinetics*.txt``.
+    times
+        The sampled times, which the files do not hold, without that of barcoding. By default the keys of
+        ``scale_factors``.
+    scale_factors
+        The factors by which the counts were multiplied, as ``{time: factor}`` or in the order of ``times``.
+        By default the smallest count of each time is taken to be one sequenced cell.
+    terminal, progenitors
+        As in :func:`clades.pp.state_graph`.
+
+    Returns
+    -------
+    Totals by group, as from :func:`from_counts`, with scale factors and state graph. The group ``Clone 2`` is named
+    ``"2"``, and the last row is the background.
+    """
+    if times is None and not isinstance(scale_factors, Mapping):
+        raise ValueError("The files do not say when cells were sampled. Pass the days, such as `times=[3, 10, 17]`.")
+    sampled = np.sort(parse_times(scale_factors if times is None else times))
+    names, graph, initial, kinetics = (
+        _one_file(folder, pattern) for pattern in ("annotations", "graph_table", "initial_condition", "kinetics")
+    )
+    annotations = read_table(names)
+    states, groups = (_filled(annotations, column, names) for column in ("populations", "clones"))
+    groups = [re.sub(r"^Clone\s+", "", group) for group in groups[:-1]] + [BACKGROUND]
+
+    table = read_table(kinetics, header=False)
+    if table.shape[1] == (len(sampled) - 1) * len(states) and sampled[0] == 0:
+        sampled = sampled[1:]  # the authors' settings list day 0 as well
+    if table.shape != (len(groups), len(sampled) * len(states)):
+        raise ValueError(
+            f"{kinetics.name!r} has {len(table)} rows of {table.shape[1]} counts, but {names.name!r} and the times "
+            f"call for {len(groups)} rows of {len(sampled)} times × {len(states)} states. Check `times`."
+        )
+    index = pd.MultiIndex.from_product([groups, sampled, states], names=["group", "time", "state"])
+    counts = pd.DataFrame({"count": np.column_stack([numbers(table, c) for c in table]).ravel()}, index=index)
+
+    start = read_table(initial)
+    if len(start) != len(groups):
+        raise ValueError(f"{initial.name!r} has {len(start)} rows, but {names.name!r} lists {len(groups)} groups.")
+    column = find_column(start, ["leiden", FOUNDERS]) or start.columns[-1]
+    founders = dict(zip(groups, numbers(start, column), strict=True))
+    adata = from_counts(counts, founders=founders, scale_factors=scale_factors, scaled=True)
+    pp.state_graph(adata, edges=graph, terminal=terminal, progenitors=progenitors)
+    return adata
+
+
+def _one_file(folder: str | os.PathLike[str], stem: str) -> Path:
+    found = sorted(path for path in Path(folder).expanduser().iterdir() if path.name.lower().startswith(stem))
+    if len(found) != 1:
+        has = f"has {listing(path.name for path in found)}" if found else "has none"
+        raise ValueError(f"The folder {str(folder)!r} must hold one file whose name starts with {stem!r}, but {has}.")
+    return found[0]
+
+
+def _filled(annotations: pd.DataFrame, name: str, path: Path) -> list[str]:
+    if (column := find_column(annotations, [name])) is None:
+        raise ValueError(f"{path.name!r} needs a column {name!r}. Its header row reads {listing(annotations)}.")
+    return [label for label in annotations[column] if label]
+
+
+def _as_totals(rows: pd.DataFrame, founders: Mapping[Any, float] | float | None, start_time: float) -> pd.DataFrame:
+    """The rows with each group's founders beside them."""
+    rows = rows.assign(group=rows["group"].mask(rows["group"].str.fullmatch(_BACKGROUND), BACKGROUND))
+    culture = [rows[name] for name in ("group", SAMPLE) if name in rows]
+    at_start = rows["time"] == start_time
+    if isinstance(founders, Mapping | pd.Series):
+        given = {BACKGROUND if _BACKGROUND.fullmatch(as_text(g)) else as_text(g): n for g, n in founders.items()}
+        rows[FOUNDERS] = rows["group"].map(given)
+    elif founders is not None:
+        rows[FOUNDERS] = founders
+    elif FOUNDERS not in rows:
+        rows[FOUNDERS] = rows["count"].where(at_start, 0).groupby(culture).transform("sum")
+    rows[FOUNDERS] = numbers(rows, FOUNDERS, empty=0)
+    if len(lacking := rows.loc[(rows[FOUNDERS] <= 0) & (rows["group"] != BACKGROUND), "group"].unique()):
+        raise ValueError(
+            f"Totals need the number of barcoded cells that each group started from, and {listing(lacking)} have none. "
+            f"Pass `founders={{group: number}}`, or add rows at the start time, {start_time:g}."
+        )
+    if (rows[FOUNDERS].groupby(culture).nunique() > 1).any():
+        raise ValueError("The number of founders must be the same in all rows of a group.")
+    # Founders in one state are no sample. In several states, they also say how the culture started.
+    return rows[~at_start] if rows.loc[at_start & (rows["count"] > 0), "state"].nunique() <= 1 else rows
+
+
+def _factors(
+    rows: pd.DataFrame, given: Factors | None, scaled: bool, labels: Mapping[Any, float], start_time: float
+) -> dict[float, float]:
+    smallest = rows[rows["count"] > 0].groupby("time")["count"].min()
+    if given is None:
+        return {time: max(count, 1.0) for time, count in smallest.items()} if scaled else {}
+    if isinstance(given, Mapping | pd.Series):
+        times = parse_times(given.keys(), {as_text(label): time for label, time in labels.items()})
+        values = [value for _, value in given.items()]
+    else:
+        times, values = np.unique(rows["time"]), as_list(given)
+        if len(times) != len(values):
+            raise ValueError(f"There are {len(values)} scale factors for the {len(times)} times {listing(times)}.")
+    table = pd.DataFrame({"time": times, "scale factor": values})
+    factors = {start_time: 1.0} | dict(zip(times, numbers(table, "scale factor"), strict=True))
+    if lacking := [time for time in smallest.index if factors.get(time, 0) <= 0]:
+        raise ValueError(f"`scale_factors` needs a number above zero for the times {listing(lacking)}.")
+    return {time: factors[time] for time in smallest.index}
+
+
+def _annotated(rows: pd.DataFrame) -> AnnData:
+    from anndata import AnnData
+
+    keep = rows["count"] > 0
+    if "clone" not in rows:
+        # A group that died out keeps one row, and with it its founders.
+        died_out = ~keep.groupby(rows["group"]).transform("any") & rows["time"].isin(rows.loc[keep, "time"])
+        keep |= died_out & ~rows["group"].where(died_out).duplicated()
+        rows = rows.assign(clone=rows["group"], group=rows["group"].mask(rows["group"] == BACKGROUND, ""))
+    obs = rows[keep].rename(columns={"clone": layout.CLONE, "group": layout.META_CLONE})
+    for name in obs.columns[obs.dtypes == np.dtype(object)]:
+        obs[name] = pd.Categorical.from_codes(*encode(obs[name], lambda label: not label))
+    obs = obs[[layout.CLONE, *obs.columns.drop(layout.CLONE)]]
+    return AnnData(obs=obs.set_axis(np.arange(len(obs)).astype(str)))

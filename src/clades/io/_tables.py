@@ -1,0 +1,288 @@
+"""The one reader for every table that users save."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from .._checks import listing, unknown
+from .._clones.labels import as_text
+from .._types import Floats
+
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
+_HEAD_LINES = 200
+_CHUNK_VALUES = 3_000_000
+_TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
+_GROUPED = r"[+-]?[1-9]\d{0,2}(?:%s\d{3})+"
+
+
+class _Layout(NamedTuple):
+    separator: str
+    skip: int  # lines above the first row of values
+    names: list[str]
+
+
+def read_table(source: Source, *, header: bool = True) -> pd.DataFrame:
+    """A file or a DataFrame as a table without stray spaces, empty rows or a title.
+
+    Every value of a file stays text, and an empty one is ``""``; ``numbers`` converts a column. Row labels become
+    the first column, named ``""`` if they have no name. Without ``header``, the columns are ``"0"``, ``"1"``, ...
+    """
+    table = pd.concat(list(read_chunks(source, header=header)), ignore_index=True)
+    if _TOTAL.fullmatch(label := str(table.iloc[-1, 0])):
+        raise ValueError(f"The last row of {describe(source)} is a total ({label!r}). Delete that row.")
+    return table
+
+
+def column_names(source: Source) -> list[str]:
+    """The names of a table's columns, without reading its values."""
+    if isinstance(source, pd.DataFrame):
+        return list(_flat(source.head(0) if source.index.dtype != object else source.head(1)).columns)
+    return _layout(source, header=True).names
+
+
+def read_chunks(source: Source, columns: Sequence[str] | None = None, *, header: bool = True) -> Iterator[pd.DataFrame]:
+    """What ``read_table`` gives, a piece at a time and only ``columns``, for tables too long to hold as text."""
+    is_empty = True
+    pieces = (
+        _frame_chunks(source, columns) if isinstance(source, pd.DataFrame) else _file_chunks(source, columns, header)
+    )
+    for piece in pieces:
+        if len(piece):
+            is_empty = False
+            yield piece
+    if is_empty:
+        raise ValueError(f"There are no rows of values in {describe(source)}.")
+
+
+def describe(source: Source) -> str:
+    """What to call a table in a message."""
+    return "the table" if isinstance(source, pd.DataFrame) else repr(Path(source).name)
+
+
+def find_column(
+    names: Iterable[str], usual: Iterable[str], *, given: str | None = None, argument: str | None = None
+) -> str | None:
+    """The column ``given``, or else the first of the ``usual`` names; case, spaces and punctuation do not count.
+
+    Where none is found the result is None, or, with ``argument``, an error that says to pass that argument.
+    """
+    names, usual = list(names), list(usual)
+    if given in names:
+        return given
+    by_spelling = {_spelling(name): name for name in reversed(names)}
+    found = next(
+        (by_spelling[s] for s in map(_spelling, usual if given is None else [given]) if s in by_spelling), None
+    )
+    if found is None and given is not None:
+        raise ValueError(unknown("column", given, names))
+    if found is None and argument is not None:
+        raise ValueError(
+            f"The table has no column named {usual[0]!r} or the like. Its header row reads {listing(names)}. "
+            f"Rename the column, or pass its name as `{argument}=`."
+        )
+    return found
+
+
+def numbers(table: pd.DataFrame, column: str, *, empty: float | None = None) -> Floats:
+    """A column as finite numbers, or an error that names the bad value. An empty value is ``empty``, if given."""
+    values = table[column]
+    if pd.api.types.is_numeric_dtype(values):
+        result = values.to_numpy(dtype=float, na_value=np.nan)
+        blank = np.isnan(result)
+    else:
+        codes, distinct = pd.factorize(values.astype(str))
+        texts = pd.Series(distinct, dtype=object).str.normalize("NFKC")
+        plain = _with_decimal_points(texts, column, table.attrs.get("separator"))
+        result = pd.to_numeric(plain, errors="coerce").to_numpy(dtype=float)[codes]
+        blank = (texts == "").to_numpy()[codes]
+    if empty is not None:
+        result = np.where(blank, empty, result)
+    if len(bad := np.flatnonzero(~np.isfinite(result))):
+        found = "no value" if blank[bad[0]] else repr(str(values.iloc[bad[0]]))
+        raise ValueError(
+            f"The column {column!r} must hold a number in every row, but has {found} in the row that starts "
+            f"{listing(table.iloc[bad[0], :3])}. Correct or delete that row."
+        )
+    return result
+
+
+def _with_decimal_points(texts: pd.Series, column: str, separator: str | None) -> pd.Series:
+    """The column decides as a whole whether its commas and points mark decimals or thousands."""
+    texts = texts.str.replace(r"(?<=\d)[ '](?=\d{3}(?!\d))", "", regex=True)
+    commas, points = texts[texts.str.contains(r"\d,\d")], texts[texts.str.contains(r"\d\.\d")]
+    maybe_thousands = {mark: texts.str.fullmatch(_GROUPED % re.escape(mark)) for mark in ",."}
+    if commas.empty:
+        # Spreadsheets that separate with semicolons also write 1200 as 1.200.
+        if (
+            separator != ";"
+            or points.empty
+            or len(points) == len(texts)
+            or not maybe_thousands["."][points.index].all()
+        ):
+            return texts
+        doubtful = points
+    elif not commas.str.fullmatch(_GROUPED % "," + r"(?:\.\d+)?").all():
+        grouped = texts.str.fullmatch(_GROUPED % r"\." + r"(?:,\d+)?")
+        if grouped[points.index].any() and not grouped[points.index].all():
+            return texts
+        return texts.mask(grouped, texts.str.replace(".", "")).str.replace(",", ".")
+    elif commas.str.contains(r",.*[,.]").any() or not maybe_thousands["."][points.index].all():
+        return texts.str.replace(",", "")
+    else:
+        doubtful = commas
+    value = doubtful.iloc[0]
+    raise ValueError(
+        f"{value!r} in the column {column!r} may mean {re.sub('[,.]', '', value)} or {value.replace(',', '.')}. "
+        "Save the table with commas between values, decimal points and no thousands separators."
+    )
+
+
+def _spelling(name: Any) -> str:
+    return re.sub(r"[\W_]+", "", str(name)).lower()
+
+
+def _clean(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def _tidy(table: pd.DataFrame) -> pd.DataFrame:
+    """Text without stray spaces, and no empty rows."""
+    columns, filled = {}, np.zeros(len(table), dtype=bool)
+    for name, values in table.items():
+        if pd.api.types.is_numeric_dtype(values):
+            columns[name] = values
+            filled |= values.notna().to_numpy()
+            continue
+        codes, distinct = pd.factorize(values)
+        texts = np.array([*(_clean(v if type(v) is str else as_text(v)) for v in distinct.tolist()), ""], dtype=object)
+        columns[name] = pd.Series(texts[codes], index=table.index, dtype=object)
+        filled |= (texts != "")[codes]
+    tidy = pd.DataFrame(columns, copy=False)
+    return tidy if filled.all() else tidy[filled]
+
+
+def _flat(frame: pd.DataFrame) -> pd.DataFrame:
+    """A DataFrame with text for column names and its row labels as a column."""
+    names = ["_".join(map(as_text, name)) if isinstance(name, tuple) else as_text(name) for name in frame.columns]
+    frame = frame.set_axis(["" if name == "Unnamed: 0" else _clean(name) for name in names], axis=1)
+    levels = ["" if name is None else str(name) for name in frame.index.names]
+    is_row_number = levels == [""] and pd.api.types.is_integer_dtype(frame.index)
+    if not is_row_number and not set(levels) & set(frame.columns):
+        frame = frame.reset_index(names=levels)
+    _refuse_repeats(list(frame.columns), "the table")
+    return frame
+
+
+def _refuse_repeats(names: list[str], where: str) -> None:
+    if repeated := [name for name, n in Counter(names).items() if n > 1]:
+        raise ValueError(
+            f"Several columns of {where} are named {listing(repeated)}. Keep one header row of distinct names."
+        )
+
+
+def _frame_chunks(frame: pd.DataFrame, columns: Sequence[str] | None) -> Iterator[pd.DataFrame]:
+    step = _CHUNK_VALUES // max(len(columns or frame.columns), 1) + 1
+    for start in range(0, len(frame), step):
+        piece = _flat(frame.iloc[start : start + step])
+        yield _tidy(piece if columns is None else piece[list(columns)])
+
+
+def _file_chunks(path: str | os.PathLike[str], columns: Sequence[str] | None, header: bool) -> Iterator[pd.DataFrame]:
+    separator, skip, names = _layout(path, header)
+    keep = list(range(len(names))) if columns is None else [names.index(name) for name in columns]
+    with open_text(path) as file:
+        width = max(len(names), *(len(row) for row in _rows(islice(file, _HEAD_LINES), separator))) + 1
+    with open_text(path) as file:
+        for _ in range(skip):
+            next(file)
+        options = {"dtype": object, "na_filter": False, "skipinitialspace": True, "index_col": False}
+        with pd.read_csv(
+            file, sep=separator, names=range(width), chunksize=_CHUNK_VALUES // width + 1, **options
+        ) as read:
+            for raw in read:
+                spare = _tidy(raw.iloc[:, len(names) :])
+                if len(spare):
+                    raise ValueError(
+                        f"The row {listing(v for v in raw.loc[spare.index[0]] if v)} of {describe(path)} has more "
+                        f"values than the header row, {listing(names)}. Name every column in one header row, and "
+                        f"quote values that contain {separator!r}."
+                    )
+                piece = _tidy(raw[keep].set_axis([names[i] for i in keep], axis=1))
+                piece.attrs["separator"] = separator
+                yield piece
+
+
+@contextmanager
+def open_text(path: str | os.PathLike[str]) -> Iterator[IO[str]]:
+    """A text file, gzipped if its name says so. Failures while it is read name the file."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"Expected the path of a table or a DataFrame, not {type(path).__name__}.")
+    path = Path(path).expanduser()
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise ValueError(
+            f"{path.name!r} is not UTF-8 text. Save it as 'CSV UTF-8'; if it is gzipped, end its name in '.gz'."
+        ) from None
+    except (pd.errors.ParserError, csv.Error, gzip.BadGzipFile, EOFError) as error:
+        raise ValueError(f"Cannot read {path.name!r} as a table: {str(error).strip()}") from None
+
+
+def _rows(lines: Iterable[str], separator: str) -> list[list[str]]:
+    return [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines]
+
+
+def _extent(row: list[str]) -> int:
+    """The number of fields up to the last that holds a value."""
+    return max((i + 1 for i, value in enumerate(row) if value.strip()), default=0)
+
+
+def _separator(lines: list[str]) -> str:
+    """The separator that splits the most lines; spaces only where they split all of them alike."""
+    lines = [line for line in lines if line.strip()]
+    split = {mark: sum(len(row) > 1 for row in _rows(lines, mark)) for mark in "\t;,"}
+    best = max(split, key=lambda mark: split[mark])
+    by_space = {_extent(row) for row in _rows(lines[1:] or lines, " ")}
+    return " " if not split[best] and len(by_space) == 1 and by_space != {1} else best
+
+
+def _layout(path: str | os.PathLike[str], header: bool) -> _Layout:
+    with open_text(path) as file:
+        lines = list(islice(file, _HEAD_LINES))
+        separator = _separator(lines)
+        rows = _rows(lines, separator)
+    extents = [_extent(row) for row in rows]
+    if not any(extents):
+        raise ValueError(f"{describe(path)} is empty. Save the table again.")
+    width = max(Counter(filter(None, extents)).items(), key=lambda item: item[::-1])[0]
+    first_full = next(i for i, extent in enumerate(extents) if extent >= min(width, 3))
+    # A title or export details stand above: single values, comments, or short rows that an empty row sets apart.
+    start = max((i + 1 for i in range(first_full) if not extents[i]), default=0)
+    start = next(
+        i
+        for i in range(start, len(rows))
+        if extents[i] >= width or (extents[i] > 1 and not lines[i].startswith(("#", "sep=")))
+    )
+    if not header:
+        return _Layout(separator, start, [str(i) for i in range(max(extents[start:]))])
+    names = [_clean(name) for name in rows[start][: extents[start]]]
+    if separator != "," and {len(row) for row in rows[start + 1 :] if row} == {len(rows[start]) + 1}:
+        names.insert(0, "")  # R's write.table gives the column of row labels no field in the header
+    _refuse_repeats(names, describe(path))
+    return _Layout(separator, start + 1, names)
