@@ -1,0 +1,1 @@
+"""The branching process that a set of rates defines for single clones, on arrays."""
