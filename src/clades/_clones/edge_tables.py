@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from .._checks import as_list, listing
@@ -21,7 +20,10 @@ FORMS = (
 
 
 def edge_pairs(edges: Any, states: Collection[str]) -> Pairs:
-    """(source, target) labels from pairs, ``{source: targets}``, an edge table or an adjacency table."""
+    """(source, target) labels from pairs, ``{source: targets}``, an edge table or an adjacency table.
+
+    A table has text for column names, and its row names, if any, in its first column.
+    """
     if isinstance(edges, pd.DataFrame):
         edges = _from_table(edges, states)
     elif isinstance(edges, Mapping) and not any(isinstance(key, tuple) for key in edges):
@@ -36,52 +38,37 @@ def edge_pairs(edges: Any, states: Collection[str]) -> Pairs:
 
 
 def _from_table(table: pd.DataFrame, states: Collection[str]) -> Iterable[Any]:
-    table = table.dropna(how="all") if isinstance(table.index, pd.RangeIndex) else table
-    names = [as_text(name) for name in table.columns]
+    names = list(table.columns)
     lower = [name.lower() for name in names]
     for ends in END_COLUMNS:
         if set(ends) <= set(lower):
             return table.iloc[:, [lower.index(end) for end in ends]].to_numpy(dtype=object)
-    if not names or table.empty and len(names) != 2:
-        raise ValueError(f"The table of edges is empty. {FORMS}")
-
-    rows, first = [as_text(row) for row in table.index], [as_text(value) for value in table.iloc[:, 0]]
-    numbered = all(row.isdigit() for row in rows)
-    if _is_numeric(table) and (not numbered or (rows == names and _is_binary(table))):
-        return _from_adjacency(rows, names, table)
-    if len(names) > 2 and _is_numeric(table.iloc[:, 1:]) and set(names[1:]) & set(states) and first != rows:
-        return _from_adjacency(first, names[1:], table.iloc[:, 1:])
-    if len(names) > 2 and _is_numeric(table.iloc[:, 1:]) and first == names[1:]:
-        return _from_adjacency(first, names[1:], table.iloc[:, 1:])
-    if len(names) == 3 and (not names[0] or names[0].startswith("Unnamed")):  # saved with its row numbers
+    # pandas names unnamed columns 0 and 1, which may also be the names of clusters.
+    names_states = bool(set(names) & set(states)) and names not in (["0", "1"], ["", "0", "1"])
+    if len(names) == 2:  # a file without a header has its first edge where the column names would be
+        return [*([names] if names_states else []), *table.to_numpy(dtype=object)]
+    if len(names) == 3 and not names[0] and not names_states:  # saved with its row numbers
         return table.iloc[:, 1:].to_numpy(dtype=object)
-    if len(names) != 2:
-        raise ValueError(f"Cannot read edges from a table with the columns {listing(names)}. {FORMS}")
-    # A file without a header has its first edge where the column names would be.
-    has_header = names == ["0", "1"] or not set(names) & set(states)
-    return [*([] if has_header else [names]), *table.to_numpy(dtype=object)]
+    if names_states and names[0] not in states:
+        return _from_adjacency(table.iloc[:, 0], table.iloc[:, 1:])
+    if set(names) <= set(states) and len(names) == len(table):  # saved without its row names
+        return _from_adjacency(names, table)
+    raise ValueError(f"Cannot read edges from a table with the columns {listing(names)}. {FORMS}")
 
 
-def _numbers(table: pd.DataFrame) -> np.ndarray:
-    """The entries as numbers: 0 where blank, NaN where they are text."""
-    texts = [as_text(value).lower() for value in table.to_numpy(dtype=object).ravel()]
-    texts = [
-        "0" if is_no_value(text) or text in ("false", "none") else "1" if text == "true" else text for text in texts
-    ]
-    return pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce").to_numpy(dtype=float).reshape(table.shape)
-
-
-def _is_numeric(table: pd.DataFrame) -> bool:
-    return not np.isnan(_numbers(table)).any()
-
-
-def _is_binary(table: pd.DataFrame) -> bool:
-    return table.shape[1] > 2 or bool(np.isin(_numbers(table), (0, 1)).all())
-
-
-def _from_adjacency(sources: list[str], targets: list[str], table: pd.DataFrame) -> Pairs:
-    weights = _numbers(table)
-    pairs = [(sources[i], targets[j]) for i, j in np.argwhere(weights > 0)]
-    if negative := [f"{sources[i]} → {targets[j]}" for i, j in np.argwhere(weights < 0) if sources[i] != targets[j]]:
-        raise ValueError(f"The adjacency table is negative at {listing(negative)}. Use 1 for an edge and 0 for none.")
+def _from_adjacency(sources: Iterable[Any], table: pd.DataFrame) -> Pairs:
+    pairs = []
+    for source, row in zip(map(as_text, sources), table.to_numpy(dtype=object), strict=True):
+        for target, entry in zip(map(as_text, table.columns), map(as_text, row), strict=True):
+            if source != target and _marks_edge(entry, f"{source} → {target}"):
+                pairs.append((source, target))
     return pairs
+
+
+def _marks_edge(entry: str, place: str) -> bool:
+    if is_no_value(entry) or entry.lower() in ("0", "false", "none"):
+        return False
+    weight = 1 if entry.lower() == "true" else pd.to_numeric(entry, errors="coerce")
+    if not weight >= 0:
+        raise ValueError(f"The adjacency table has {entry!r} at {place}. Use 1 for an edge and 0 for none.")
+    return bool(weight > 0)

@@ -29,7 +29,7 @@ def build_graph(
     """
     pairs = [(as_text(source), as_text(target)) for source, target in edges]
     named = dict.fromkeys(label for pair in pairs for label in pair)
-    known = dict.fromkeys([*observed, *_labels(unobserved)])
+    known = dict.fromkeys([*observed, *as_labels(unobserved)])
     for label in named:
         if label not in known:
             raise ValueError(
@@ -48,7 +48,7 @@ def build_graph(
     restrictions = sorted(set(restrictions))
     graph = StateGraph(
         network=network,
-        roots=np.unique(positions("root", _labels(root), states)) if _labels(root) else _infer_root(network),
+        roots=np.unique(positions("root", as_labels(root), states)) if as_labels(root) else _infer_root(network),
         terminal=is_terminal,
         progenitors=is_progenitor,
         absent_state=np.array([index[label] for label, _ in restrictions], dtype=np.int64),
@@ -79,14 +79,15 @@ def reachable(network: Network, starts: Ints) -> Bools:
     return reached
 
 
-def _labels(given: Any) -> list[str]:
+def as_labels(given: Any) -> list[str]:
+    """No state, one or several, as labels."""
     return [] if given is None else [as_text(label) for label in as_list(given)]
 
 
 def _in_graph(states: list[str], known: Iterable[str], given: Any) -> list[str]:
     """The labels that are states of the graph. A known state that has neither cells nor edges needs no prior."""
-    positions("state", _labels(given), known)
-    return [label for label in _labels(given) if label in states]
+    positions("state", as_labels(given), known)
+    return [label for label in as_labels(given) if label in states]
 
 
 def _flags(states: list[str], known: Iterable[str], given: Any) -> Bools:

@@ -2,17 +2,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from .. import _store
-from .._checks import as_list
-from .._clones.edge_tables import edge_pairs
-from .._clones.labels import as_text
-from .._rates.graph import build_graph
+from .._checks import as_list, positions, unknown
+from .._clones.edge_evidence import embedding_connectivity, gather, graph_connectivity
+from .._clones.edge_tables import Pairs, edge_pairs
+from .._clones.graph_proposal import Proposal, propose
+from .._rates.graph import as_labels, build_graph
 from .._store import layout
-from .._types import Data
+from .._types import Data, Floats
+from ..io._tables import read_table
+
+if TYPE_CHECKING:
+    from .._clones.lineage import Lineage
+
+# Best first: spaces that keep distances come before those made for the eye.
+EMBEDDINGS = ("x_pca", "x_scvi", "x_diffmap", "x_spring", "x_emb", "x_draw_graph_fa", "x_phate", "x_umap", "x_tsne")
 
 
 def state_graph(
@@ -24,37 +34,131 @@ def state_graph(
     progenitors: Any = None,
     absent: Mapping[Any, Any] | Iterable[tuple[Any, Any]] | None = None,
     unobserved: Any = None,
+    use_rep: str | None = None,
     copy: bool = False,
 ) -> Data | None:
-    """Say which states can turn into which."""
+    """Say which states can turn into which, or have a graph proposed from the data.
+
+    Parameters
+    ----------
+    adata
+        AnnData or MuData, after :func:`clades.pp.setup`.
+    edges
+        Pairs such as ``[("HSC", "GMP")]``; a table with two columns, or with ``source`` and ``target`` among others;
+        an adjacency table with sources in rows; or the path of either table. Give a reversible edge both ways.
+        If left out, edges are proposed from PAGA connectivity, or from clones where there is no embedding.
+        Read :func:`clades.get.edge_evidence` then, and pass back the rows that you trust.
+    root
+        The state, or states, that barcoded cells start in. By default the one state that no edge leads into.
+    terminal
+        States whose net growth is expected to be at most zero. None by default. No edge is proposed out of them.
+    progenitors
+        States whose net growth is expected to be at least zero. None by default.
+    absent
+        Times at which a state is known to have no cells, such as ``{"DC": [0, 3], "HSC": 17}``.
+    unobserved
+        States of ``edges`` that no sequenced cell is in. Unused categories of the state column need no listing.
+    use_rep
+        The ``obsm`` embedding in which to find neighbours for a proposal. By default scanpy's neighbour graph, or
+        else ``X_pca`` or another embedding of a usual name.
+    copy
+        Return a changed copy instead of writing in place.
+
+    Notes
+    -----
+    Writes ``uns["clades"]["state_graph"]`` and, for a proposal, ``uns["clades"]["edge_evidence"]``.
+    """
     adata = adata.copy() if copy else adata
     cells = _store.lineage(adata)
-    without_cells = [*_categories(adata), *([] if unobserved is None else map(as_text, as_list(unobserved)))]
-    if isinstance(edges, str | PathLike):
-        from ..io._tables import read_table
+    without_cells = [*_categories(adata), *as_labels(unobserved)]
+    restrictions = _restrictions(adata, absent)
+    proposal = None
+    if edges is None:
+        proposal, use_rep = _propose(adata, cells, root, terminal, use_rep)
+        pairs = [(cells.states[a], cells.states[b]) for a, b in np.argwhere(proposal.proposed)]
+    elif use_rep is not None:
+        raise ValueError("`use_rep` serves to propose edges. Pass either it or `edges`.")
+    else:
+        pairs = _read_edges(adata, edges, [*cells.states, *without_cells])
+    known = {"root": root, "terminal": terminal, "progenitors": progenitors}
+    graph = build_graph(pairs, list(cells.states), **known, absent=restrictions, unobserved=without_cells)
 
-        edges = read_table(edges)
-    pairs = edge_pairs(edges, [*cells.states, *without_cells])
-    graph = build_graph(
-        pairs,
-        list(cells.states),
-        root=root,
-        terminal=terminal,
-        progenitors=progenitors,
-        absent=_restrictions(adata, absent),
-        unobserved=without_cells,
-    )
-    _store.save(adata, layout.STATE_GRAPH, graph, params={"edges": pairs})
+    params = {name: None if given is None else as_labels(given) for name, given in known.items()}
+    others = {"absent": restrictions, "unobserved": as_labels(unobserved), "use_rep": use_rep}
+    if proposal is not None:
+        _store.save(adata, layout.EDGE_EVIDENCE, proposal, params=params | others, parents=[layout.SETUP])
+    _store.save(adata, layout.STATE_GRAPH, graph, params={"edges": None if proposal else pairs, **params, **others})
     return adata if copy else None
 
 
 def _categories(adata: Data) -> list[str]:
     states = _store.column(adata, _store.load(adata, layout.SETUP, _store.Setup).state_key)
-    return [as_text(label) for label in states.cat.categories] if isinstance(states.dtype, pd.CategoricalDtype) else []
+    return as_labels(states.cat.categories) if isinstance(states.dtype, pd.CategoricalDtype) else []
 
 
-def _restrictions(adata: Data, absent: Any) -> list[tuple[Any, float]]:
+def _restrictions(adata: Data, absent: Any) -> list[tuple[str, float]]:
     entries = [] if absent is None else as_list(absent.items() if isinstance(absent, Mapping) else absent)
     if any(len(as_list(entry)) != 2 for entry in entries):
         raise ValueError("Give `absent` as `{state: times}`, such as `{'DC': [0, 3]}`, or as (state, time) pairs.")
-    return [(states, float(time)) for states, times in entries for time in _store.read_times(adata, times)]
+    return [
+        (state, float(time))
+        for states, times in entries
+        for state in as_labels(states)
+        for time in _store.read_times(adata, times)
+    ]
+
+
+def _read_edges(adata: Data, edges: Any, states: list[str]) -> Pairs:
+    if isinstance(edges, pd.DataFrame) and edges.shape[1] > 2 and set(edges.index) == set(edges.columns):
+        edges = edges.rename(index=str).rename_axis(None)  # cluster numbers, not row numbers
+    if isinstance(edges, str | PathLike | pd.DataFrame):
+        edges = read_table(edges)
+    if isinstance(edges, pd.DataFrame) and {"source", "target", "proposed"} <= set(edges.columns):
+        _refuse_edited_flags(adata, edges, states)
+    return edge_pairs(edges, states)
+
+
+def _refuse_edited_flags(adata: Data, table: pd.DataFrame, states: list[str]) -> None:
+    """Every row of a table is an edge, which is not what someone who switched ``proposed`` off or on expects."""
+    ticked = table["proposed"].astype(str).str.lower().isin(["true", "1", "1.0"])
+    if ticked.all() or not _store.exists(adata, layout.EDGE_EVIDENCE):
+        return
+    proposal = _store.load(adata, layout.EDGE_EVIDENCE, Proposal)
+    candidates, proposed = (
+        {tuple(pair) for pair in proposal.evidence.states[np.argwhere(chosen)]}
+        for chosen in (proposal.candidate, proposal.proposed)
+    )
+    on, off = (set(edge_pairs(table[rows], states)) for rows in (ticked, ~ticked))
+    if off & proposed or (on & candidates) - proposed:
+        raise ValueError(
+            "The column `proposed` was edited, but every row of `edges` becomes an edge. "
+            "Pass only the rows that you want, such as `edges=table[table['proposed']]`."
+        )
+
+
+def _propose(adata: Data, cells: Lineage, root: Any, terminal: Any, use_rep: str | None) -> tuple[Proposal, str | None]:
+    if not as_labels(root):
+        raise ValueError("Pass `edges=`, or `root=` (the state that barcoded cells start in) to have edges proposed.")
+    roots = np.unique(positions("root", as_labels(root), cells.states))
+    connectivity, source = _connectivity(adata, cells, use_rep)
+    return propose(gather(cells, connectivity), roots, np.isin(cells.states, as_labels(terminal))), source
+
+
+def _connectivity(adata: Data, cells: Lineage, use_rep: str | None) -> tuple[Floats | None, str | None]:
+    """PAGA's connectivity, and the name of the graph or embedding that it came from."""
+    holders = (_store.expression(adata), adata)
+    if use_rep is None:
+        for name in ("distances", "connectivities"):
+            for holder in holders:
+                if name in holder.obsp and sparse.issparse(holder.obsp[name]):
+                    return graph_connectivity(holder.obsp[name], cells.state, len(cells.states)), name
+    spaces = {name: holder for holder in reversed(holders) for name in holder.obsm}
+    use_rep = use_rep or next((name for usual in EMBEDDINGS for name in spaces if name.lower().startswith(usual)), None)
+    if use_rep is None:
+        return None, None
+    if use_rep not in spaces:
+        raise ValueError(unknown("`obsm` embedding", use_rep, spaces))
+    embedding = spaces[use_rep].obsm[use_rep]
+    if sparse.issparse(embedding) or (embedding := np.asarray(embedding)).dtype.kind not in "fiu":
+        raise ValueError(f"`obsm[{use_rep!r}]` is not an embedding. `use_rep` must name a dense array of numbers.")
+    return embedding_connectivity(embedding.reshape(adata.n_obs, -1), cells.state, len(cells.states)), use_rep
