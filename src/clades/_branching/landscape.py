@@ -36,11 +36,13 @@ def branching_map(network: Network, root: int, state: Ints, rng: np.random.Gener
 
 
 def components(counts: sparse.csr_matrix | None, flat: Floats, rng: np.random.Generator) -> Floats:
-    """Principal components of the logged counts; without genes, the map and some directions of noise."""
+    """Principal components of the logged counts and the map; without genes, the map and some directions of noise."""
     if counts is None or min(counts.shape) <= N_COMPONENTS:
         return np.hstack([flat, rng.normal(0, 0.15, (len(flat), 8))]).astype(np.float32)
     from sklearn.decomposition import PCA
 
     depth = np.maximum(np.asarray(counts.sum(axis=1)), 1)
     logged = counts.multiply(np.median(depth) / depth).tocsr().log1p()
-    return PCA(N_COMPONENTS, random_state=0).fit_transform(logged).astype(np.float32)
+    # The map joins the genes, whose states are separate blobs, so that neighbours bridge states as in real data.
+    features = sparse.hstack([logged, sparse.csr_matrix(flat)], format="csr")
+    return PCA(N_COMPONENTS, random_state=0).fit_transform(features).astype(np.float32)
