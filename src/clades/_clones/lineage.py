@@ -58,6 +58,17 @@ class CloneCounts:
             founders=self.founders[rows],
         )
 
+    def on_states(self, states: Labels) -> CloneCounts:
+        """The same counts with these states as columns; they must include the present ones."""
+        index = {state: i for i, state in enumerate(states)}
+        moved, n_libraries = np.array([index[state] for state in self.states]), len(self.background)
+        background = np.zeros((n_libraries, len(states)))
+        background[:, moved] = self.background
+        cells = self.matrix.tocoo()
+        columns = cells.col // len(moved) * len(states) + moved[cells.col % len(moved)]
+        matrix = sparse.csr_array((cells.data, (cells.row, columns)), (len(self.clones), background.size))
+        return replace(self, matrix=matrix, background=background, states=states)
+
     def by_group(self, group: Ints, n_groups: int, weight: Floats | None = None) -> Floats:
         """Groups × libraries × states. Clones of group -1 are left out; ``weight`` counts a clone that many times."""
         rows = np.repeat(np.arange(len(group)), np.diff(self.matrix.indptr))

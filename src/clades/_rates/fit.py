@@ -8,7 +8,9 @@ import numpy as np
 
 from .._clones.lineage import CloneCounts
 from .._types import Bools, Floats, Ints, Labels
+from .fitting import Optimum
 from .model import Network, RateCurves, StateGraph
+from .options import FitOptions
 
 MIN_SUPPORT = 4  # sequenced cells
 
@@ -21,14 +23,27 @@ class RateFit:
     groupby: str
     groups: Labels
     curves: RateCurves  # values: groups × knots × rates
-    start_time: float
     initial: Floats  # groups × states: share of the founders in each state at start_time
     founders: Floats  # groups × samples
     scale: Floats  # groups × libraries: cells in the culture for each sequenced cell
-    relative: bool  # no scale factors: growth is known only relative to the culture's mean
+    given_scale: Floats | None  # by library: the user's scale factors
     data: CloneCounts  # its states are the network's
     clone_group: Ints  # by clone of `data`; -1 for a clone in no group
     observed: Floats  # groups × libraries × states, sequenced cells
+    options: FitOptions
+    optima: list[Optimum]  # of the groups together, then of the background
+    converged: Bools  # by group
+    iterations: Ints  # by group
+    weights: dict[str, Floats] | None = None  # of the neural mode's networks
+
+    @property
+    def start_time(self) -> float:
+        return self.options.start_time
+
+    @property
+    def relative(self) -> bool:
+        """Without scale factors, growth is known only relative to the culture's mean."""
+        return self.given_scale is None
 
     @property
     def network(self) -> Network:

@@ -1,7 +1,7 @@
 """The rate equation solved exactly, with its derivatives.
 
 Between knots ``A(t)`` is linear, so the Taylor terms of ``x' = x A`` obey a two-term recurrence. It is summed until
-a bound on the next term is negligible; derivatives with respect to the rates obey the same recurrence with a source.
+the terms are negligible; derivatives with respect to the rates obey the same recurrence with a source.
 """
 
 from __future__ import annotations
@@ -12,8 +12,9 @@ import numpy as np
 from .._types import Floats, Ints
 from .model import Network, RateCurves, knot_weights
 
-MAX_STEP_NORM = 6.0  # larger steps need fewer terms in all, but lose digits to cancellation
-TOLERANCE = 1e-10
+MAX_STEP_NORM = 10.0  # larger steps need fewer terms in all, but lose digits to cancellation
+TOLERANCE = 1e-9
+LANES = 4  # columns are padded to whole vector registers
 
 
 class Propagator:
@@ -34,11 +35,13 @@ class Propagator:
         """
         batch, n_states, width = initial.shape
         columns = width + (values[0].size if derivatives else 0)
-        out = np.zeros((batch, len(self._stops), n_states, columns))
+        padded = -(-columns // LANES) * LANES
+        out = np.zeros((batch, len(self._stops), n_states, padded))
         out[:, 0, :, :width] = initial
         rates = np.ascontiguousarray(self._weights @ values)
-        _advance(rates, self._stops, self._weights, self._source, self._target, width, out, np.empty((3, n_states, columns)))
-        return out[:, self._wanted]
+        flat = out.reshape(batch, len(self._stops), -1)
+        _advance(rates, self._stops, self._weights, self._source, self._target, width, columns, flat)
+        return out[:, self._wanted, :, :columns]
 
 
 def trajectories(network: Network, curves: RateCurves, initial: Floats, start_time: float, times: Floats) -> Floats:
@@ -51,66 +54,81 @@ def trajectories(network: Network, curves: RateCurves, initial: Floats, start_ti
 
 @numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
 def _advance(
-    rates: Floats, stops: Floats, weights: Floats, source: Ints, target: Ints, width: int, out: Floats, terms: Floats
+    rates: Floats, stops: Floats, weights: Floats, source: Ints, target: Ints, width: int, columns: int, out: Floats
 ) -> None:
-    n_edges, n_states, n_rates, n_knots = len(source), out.shape[2], rates.shape[2], weights.shape[1]
-    # Each rate is one entry of A off or on the diagonal; `now` holds them at the start of a step, `slope` their change.
+    """Fill ``out`` (batch × stops × flattened states × columns) from its first stop.
+
+    Indices are unsigned because numba's handling of negative ones would keep the inner loops from vectorising.
+    """
+    u = np.uint64
+    n_edges, n_rates, n_knots, size = len(source), rates.shape[2], weights.shape[1], out.shape[2]
+    n_states = n_rates - n_edges
+    row = size // n_states
+    # The entries of h·A at the start of a step (`now`) and their change over it, edges first, then the diagonal.
     now, slope, norms = np.empty(n_rates), np.empty(n_rates), np.empty(n_states)
+    diagonal_now, diagonal_slope, total = np.empty(size), np.empty(size), np.empty(size)
+    terms = np.empty(3 * size)
     for b in range(out.shape[0]):
+        for i in range(size):
+            total[i] = out[b, 0, i]
         for stop in range(1, len(stops)):
             first, last = n_knots, 0
-            for knot in range(n_knots):
+            for knot in range(n_knots if columns > width else 0):
                 if weights[stop - 1, knot] > 0 or weights[stop, knot] > 0:
                     first, last = min(first, knot), knot
-            active = min(out.shape[3], width + (last + 1) * n_rates)  # later knots have had no effect yet
-            before, after, total = rates[b, stop - 1], rates[b, stop], out[b, stop]
+            active = u(min(row, width + (last + 1) * n_rates))  # later knots have had no effect yet
+            span, norm, varies = stops[stop] - stops[stop - 1], 0.0, False
             for s in range(n_states):
-                norms[s] = max(abs(before[n_edges + s]), abs(after[n_edges + s]))
-                for c in range(active):
-                    total[s, c] = out[b, stop - 1, s, c]
+                norms[s] = max(abs(rates[b, stop - 1, n_edges + s]), abs(rates[b, stop, n_edges + s]))
             for e in range(n_edges):
-                norms[source[e]] += 2 * max(abs(before[e]), abs(after[e]))
-            norm = 0.0
+                norms[source[e]] += 2 * max(abs(rates[b, stop - 1, e]), abs(rates[b, stop, e]))
             for s in range(n_states):
-                norm = max(norm, norms[s] * (stops[stop] - stops[stop - 1]))
+                norm = max(norm, norms[s] * span)
             n_steps = 1 + int(min(norm / MAX_STEP_NORM, 1e5))
-            h = (stops[stop] - stops[stop - 1]) / n_steps
+            h = span / n_steps
             for step in range(n_steps):
                 for r in range(n_rates):
-                    slope[r] = h * (after[r] - before[r]) / n_steps
-                    now[r] = h * before[r] + step * slope[r]
-                drift = 0.0
-                for r in range(n_rates):
-                    drift = max(drift, 2 * abs(slope[r]))
+                    slope[r] = h * (rates[b, stop, r] - rates[b, stop - 1, r]) / n_steps
+                    now[r] = h * rates[b, stop - 1, r] + step * slope[r]
+                    varies |= slope[r] != 0
                 for e in range(n_edges):
                     now[n_edges + source[e]] -= now[e]
                     slope[n_edges + source[e]] -= slope[e]
                 for s in range(n_states):
-                    for c in range(active):
-                        terms[0, s, c], terms[2, s, c] = total[s, c], 0.0
-                n, bound, previous_bound = 0, 1.0, 0.0
-                while n < 4 or (bound + previous_bound > TOLERANCE and n < 100):
-                    current, new, previous = terms[n % 3], terms[(n + 1) % 3], terms[(n + 2) % 3]
-                    n += 1
-                    for s in range(n_states):
-                        a0, a1 = now[n_edges + s] / n, slope[n_edges + s] / n
-                        for c in range(active):
-                            new[s, c] = a0 * current[s, c] + a1 * previous[s, c]
+                    for i in range(s * row, (s + 1) * row):
+                        diagonal_now[i], diagonal_slope[i] = now[n_edges + s], slope[n_edges + s]
+                        terms[i], terms[2 * size + i] = total[i], 0.0
+                small = 0
+                for n in range(1, 100):
+                    current, new, previous, share = u((n - 1) % 3 * size), u(n % 3 * size), u((n + 1) % 3 * size), 1 / n
+                    for i in range(u(size)):
+                        terms[new + i] = share * (
+                            diagonal_now[i] * terms[current + i] + diagonal_slope[i] * terms[previous + i]
+                        )
                     for e in range(n_edges):
-                        a0, a1, into, x0, x1 = now[e] / n, slope[e] / n, new[target[e]], current[source[e]], previous[source[e]]
+                        a0, a1, origin, into = share * now[e], share * slope[e], u(source[e] * row), u(target[e] * row)
                         for c in range(active):
-                            into[c] += a0 * x0[c] + a1 * x1[c]
-                    for knot in range(first, last + 1 if active > width else 0):
-                        w1 = h * (weights[stop, knot] - weights[stop - 1, knot]) / n_steps
-                        w0 = h * weights[stop - 1, knot] + step * w1
-                        column = width + knot * n_rates
-                        for e in range(n_edges):
-                            flow = (w0 * current[source[e], 0] + w1 * previous[source[e], 0]) / n
-                            new[source[e], column + e] -= flow
-                            new[target[e], column + e] += flow
-                        for s in range(n_states):
-                            new[s, column + n_edges + s] += (w0 * current[s, 0] + w1 * previous[s, 0]) / n
-                    for s in range(n_states):
-                        for c in range(active):
-                            total[s, c] += new[s, c]
-                    bound, previous_bound = (norm / n_steps * bound + drift * previous_bound) / n, bound
+                            terms[new + into + c] += (
+                                a0 * terms[current + origin + c] + a1 * terms[previous + origin + c]
+                            )
+                    for knot in range(first, last + 1):
+                        w1 = share * h * (weights[stop, knot] - weights[stop - 1, knot]) / n_steps
+                        w0 = share * h * weights[stop - 1, knot] + step * w1
+                        column = new + u(width + knot * n_rates)
+                        for r in range(n_rates):
+                            origin = u((source[r] if r < n_edges else r - n_edges) * row)
+                            flow = w0 * terms[current + origin] + w1 * terms[previous + origin]
+                            if r < n_edges:
+                                terms[column + u(target[r] * row + r)] += flow
+                                flow = -flow
+                            terms[column + origin + u(r)] += flow
+                    added, so_far = 0.0, 0.0
+                    for i in range(u(size)):
+                        total[i] += terms[new + i]
+                        added += abs(terms[new + i])
+                        so_far += abs(total[i])
+                    small = 0 if added > TOLERANCE * so_far else small + 1
+                    if small > varies:  # with a slope, a term depends on the two before it
+                        break
+            for i in range(size):
+                out[b, stop, i] = total[i]

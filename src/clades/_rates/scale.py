@@ -28,7 +28,9 @@ class Amounts:
     def by_library(self, data: CloneCounts, what: str) -> Floats:
         """The number for each library, or an error that names the one without."""
         values = np.empty(len(data.library_time))
-        for library, (sample, time) in enumerate(zip(data.samples[data.library_sample], data.library_time, strict=True)):
+        for library, (sample, time) in enumerate(
+            zip(data.samples[data.library_sample], data.library_time, strict=True)
+        ):
             known = self.of_sample(sample)
             if time not in known:
                 where = f" of sample {sample!r}" if len(data.samples) > 1 else ""

@@ -2,17 +2,19 @@
 
 from . import layout
 from .cells import Setup, clone_groups, expression, lineage, read_lineage, read_times
-from .columns import column, modalities
-from .results import Ref, discard, exists, is_subset, keys, load, params, save
+from .columns import column, has_column, modalities
+from .results import Ref, all_or_nothing, discard, exists, is_subset, keys, load, params, save
 
 __all__ = [
     "Ref",
     "Setup",
+    "all_or_nothing",
     "clone_groups",
     "column",
     "discard",
     "exists",
     "expression",
+    "has_column",
     "is_subset",
     "keys",
     "layout",

@@ -35,6 +35,11 @@ def column(data: Data, key: str) -> pd.Series:
     return mod.obs[col] if mod.obs_names.equals(data.obs_names) else mod.obs[col].reindex(data.obs_names)
 
 
+def has_column(data: Data, key: str) -> bool:
+    """Whether ``column`` would find ``key``."""
+    return any(key in table.obs for table in (data, *modalities(data).values()))
+
+
 class MissingColumnError(KeyError, ValueError):
     """A column is not in ``obs``. Unlike a plain KeyError, it prints its message without quotes."""
 

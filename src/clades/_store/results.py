@@ -6,6 +6,7 @@ import json
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -63,6 +64,21 @@ def discard(data: Data, ref: Ref) -> None:
     """Remove a result and its per-cell fields."""
     if _entry(shelf := _shelf(data), (pair := _split(ref))[0].name, pair[1]):
         _commit(data, _without(shelf, pair[0].name, pair[1]), {}, {})
+
+
+@contextmanager
+def all_or_nothing(data: Data) -> Iterator[None]:
+    """Undo the results and per-cell fields stored inside this block, if it fails or is interrupted."""
+    shelf, obs, obsm = _shelf(data), data.obs.copy(deep=False), dict(data.obsm)
+    try:
+        yield
+    except BaseException:
+        if _shelf(data) is not shelf and _shelf(data):
+            data.obs, data.obsm = obs, obsm
+            data.uns[layout.UNS] = shelf
+            if not shelf:
+                del data.uns[layout.UNS]
+        raise
 
 
 def load(data: Data, ref: Ref, kind: type[Record]) -> Record:

@@ -1,0 +1,158 @@
+"""From a group's parameters to its expected sequenced counts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._clones.lineage import CloneCounts
+from .._types import Floats
+from .model import RateCurves, StateGraph, knot_weights
+from .objective import Penalties
+from .options import FitOptions
+from .propagate import Propagator
+from .tally import Tally
+
+MAX_KNOTS = 8
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Parameters in the terms of the model, by group."""
+
+    curves: RateCurves
+    initial: Floats
+    founders: Floats
+    scale: Floats
+
+
+class Design:
+    """The layout of one group's parameter vector, and the model that it feeds.
+
+    In order: the rates at each knot; by sample, the log of founders over barcodes seen; by library, the log of an
+    unknown sequencing depth; the weights of the states that founders may start in. Blocks not needed are empty.
+    """
+
+    def __init__(self, graph: StateGraph, data: CloneCounts, scale: Floats | None, options: FitOptions) -> None:
+        self.graph, self.network, self.options, self.relative = graph, graph.network, options, scale is None
+        self.times, self.library_sample = data.times, data.library_sample
+        self.library_time = np.searchsorted(self.times, data.library_time)
+        level = data.background_founders()[self.library_sample] / data.background.sum(axis=1).clip(min=1)
+        self.scale = level if scale is None else scale / data.labelled
+        self.unit = 6 / (self.times[-1] - options.start_time)  # a typical rate, whatever the unit of time
+
+        stops = np.unique([options.start_time, *self.times])
+        picked = np.linspace(0, len(stops) - 1, 1 if options.mode == "constant" else min(len(stops), MAX_KNOTS))
+        self.knots = stops[picked.round().astype(int)]
+        self._propagate = Propagator(self.network, self.knots, options.start_time, self.times)
+
+        self.absent = np.zeros(data.background.shape, dtype=bool)
+        for state, time in zip(graph.absent_state, graph.absent_time, strict=True):
+            self.absent[np.isclose(data.library_time, time), state] = True
+        self.may_start = np.ones(len(self.network.states), dtype=bool)
+        self.may_start[graph.absent_state[np.isclose(graph.absent_time, options.start_time)]] = False
+        candidates = {"root": graph.roots, "fit": np.flatnonzero(self.may_start)}.get(options.initial, graph.roots[:0])
+        self.start_states = candidates if len(candidates) > 1 else candidates[:0]
+
+        sizes = (
+            len(self.knots) * self.network.n_rates,
+            len(data.samples) * (options.founders == "fit"),
+            len(self.scale) * self.relative,
+            len(self.start_states),
+        )
+        ends = np.cumsum(sizes).tolist()
+        self.rates, self.founders, self.depths, self.starts = (
+            slice(e - n, e) for e, n in zip(ends, sizes, strict=True)
+        )
+        self.size = ends[-1]
+        self.is_growth = np.arange(self.network.n_rates) >= self.network.n_edges
+        self.lower = np.zeros(self.size)
+        self.lower[self.rates] = np.tile(np.where(self.is_growth, -np.inf, 0), len(self.knots))
+        self.lower[self.depths] = -np.inf
+
+    def rate_values(self, theta: Floats) -> Floats:
+        """Groups × knots × rates."""
+        return theta[:, self.rates].reshape(len(theta), len(self.knots), -1)
+
+    def expected(self, theta: Floats, tally: Tally) -> tuple[Floats, Floats]:
+        """Expected counts (groups × libraries × states) and their derivatives (... × parameters)."""
+        initial, n_starts = self._initial(theta, tally), len(self.start_states)
+        columns = initial[..., None]
+        if n_starts:
+            towards = np.eye(initial.shape[1])[:, self.start_states] - columns
+            columns = np.concatenate([columns, towards / self._start_weights(theta).sum(axis=1)[:, None, None]], axis=2)
+        cells = self._propagate(self.rate_values(theta), columns, derivatives=True)[:, self.library_time]
+        cells *= (self._founders(theta, tally)[:, self.library_sample] / self._scale(theta))[..., None, None]
+        expected = cells[..., 0]
+        jacobian = np.empty((*expected.shape, self.size))
+        jacobian[..., self.rates], jacobian[..., self.starts] = cells[..., 1 + n_starts :], cells[..., 1 : 1 + n_starts]
+        for block, owner in ((self.founders, self.library_sample), (self.depths, np.arange(len(self.scale)))):
+            jacobian[..., block] = (
+                expected[..., None] * (owner[:, None] == np.arange(block.stop - block.start))[:, None]
+            )
+        return expected, jacobian
+
+    def penalties(self, tally: Tally, times: Floats, background: RateCurves | None) -> Penalties:
+        """The paper's penalties on these groups' rates at ``times``."""
+        source, absolute = self.network.rate_source, self.is_growth & (not self.relative)
+        cells = np.einsum("gls,lt->gts", tally.counts, self.library_time[:, None] == np.arange(len(self.times)))
+        if self.options.mode == "constant":
+            cells = cells.sum(axis=1, keepdims=True)
+        else:
+            cells = cells[:, np.abs(times[:, None] - self.times).argmin(axis=1)]
+        in_culture = tally.counts.sum(axis=2) @ self.scale
+        return Penalties(
+            self.options.penalties,
+            growth=absolute,  # the sign of relative growth means nothing
+            terminal=absolute & self.graph.terminal[source],
+            progenitor=absolute & self.graph.progenitors[source],
+            empty=cells[..., source] == 0,
+            share=in_culture / in_culture.sum(),
+            background=None if background is None else background.at(times),
+        )
+
+    def estimate(self, theta: Floats, tally: Tally) -> Estimate:
+        """Read a parameter vector. Relative growth is set to average zero over the sequenced cells."""
+        values, scale = self.rate_values(theta).copy(), self._scale(theta)
+        if self.relative:
+            shares = tally.counts / tally.counts.sum(axis=(0, 2), keepdims=True).clip(min=1e-9)
+            reach = knot_weights(self.knots, self.times[self.library_time])
+            reach[0] += 1e-9  # the knot at the start, where nothing is sequenced, takes the first library's cells
+            weights = np.einsum("gls,lk->gks", shares, reach)
+            growth = values[..., self.network.n_edges :]
+            mean = (weights * growth).sum(axis=(0, 2)) / weights.sum(axis=(0, 2)).clip(min=1e-300)
+            growth -= mean[:, None]
+            stops = np.unique([self.options.start_time, *self.times])
+            at_stops = np.interp(stops, self.knots, mean)
+            removed = np.append(0, np.cumsum(np.diff(stops) * (at_stops[1:] + at_stops[:-1]) / 2))
+            scale = scale * np.exp(-removed[np.searchsorted(stops, self.times)][self.library_time])
+        return Estimate(
+            RateCurves(self.knots, values), self._initial(theta, tally), self._founders(theta, tally), scale
+        )
+
+    def first_composition(self, tally: Tally) -> Floats:
+        """The paper's day-0 rule: each group's shares of the states at the first time that it has cells."""
+        cells = tally.counts * self.may_start
+        cells = cells[np.arange(len(cells)), (cells.sum(axis=2) > 0).argmax(axis=1)]
+        cells[:, self.graph.roots] += 1e-12
+        return cells / cells.sum(axis=1, keepdims=True)
+
+    def _initial(self, theta: Floats, tally: Tally) -> Floats:
+        if self.options.initial == "first_time":
+            return self.first_composition(tally)
+        initial = np.zeros((len(theta), len(self.network.states)))
+        if len(self.start_states):
+            initial[:, self.start_states] = self._start_weights(theta)
+        else:
+            initial[:, self.graph.roots] = 1
+        return initial / initial.sum(axis=1, keepdims=True)
+
+    def _start_weights(self, theta: Floats) -> Floats:
+        return theta[:, self.starts] + 1e-12
+
+    def _founders(self, theta: Floats, tally: Tally) -> Floats:
+        return tally.seen * np.exp(theta[:, self.founders]) if self.options.founders == "fit" else tally.seen
+
+    def _scale(self, theta: Floats) -> Floats:
+        return self.scale * np.exp(-theta[:, self.depths] if self.relative else np.zeros((len(theta), 1)))

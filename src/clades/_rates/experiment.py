@@ -1,0 +1,155 @@
+"""An experiment set up for fitting: its groups, and all its cells as the background."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._checks import listing
+from .._clones.labels import BACKGROUND
+from .._clones.lineage import CloneCounts
+from .._types import Floats, Ints, Labels
+from .design import Design, Estimate
+from .fit import RateFit
+from .fitting import Optimum, fit_groups
+from .graph import check_graph
+from .model import RateCurves, StateGraph
+from .options import FitOptions
+from .tally import Tally, tally_background, tally_groups
+
+MAX_PARAMETERS = 2_500  # of one group
+MAX_MATRIX_ENTRIES = 10**8  # groups × parameters², which sets the solver's memory
+MAX_STRAY_AT_START = 0.05
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Everything that a fit starts from."""
+
+    graph: StateGraph
+    data: CloneCounts  # its states are the graph's
+    scale: Floats | None  # by library
+    groupby: str
+    groups: Labels  # without the background
+    clone_group: Ints
+    options: FitOptions
+
+    @classmethod
+    def checked(
+        cls,
+        graph: StateGraph,
+        data: CloneCounts,
+        scale: Floats | None,
+        groupby: str,
+        groups: Labels,
+        clone_group: Ints,
+        options: FitOptions,
+    ) -> Experiment:
+        """Match the counts to the graph, and refuse what cannot be fitted."""
+        check_times(data.times, options.start_time)
+        check_graph(graph, data.states)
+        if BACKGROUND in groups:
+            raise ValueError(f"{BACKGROUND!r} names all cells together. Rename that value of {groupby!r}.")
+        counted = (data.sizes > 0) & (clone_group >= 0)
+        if not counted.any():
+            raise ValueError(
+                f"No barcoded cell has a time, a state and a value in {groupby!r}. Choose another `groupby`."
+            )
+        if (unfounded := counted & (data.founders <= 0)).any():
+            raise ValueError(
+                f"{listing(data.clones[unfounded])} has cells but no founders. Give its number of barcodes."
+            )
+        used = np.unique(clone_group[counted])
+        clone_group = np.where(counted, np.searchsorted(used, clone_group), -1)
+        self = cls(graph, data.on_states(graph.network.states), scale, groupby, groups[used], clone_group, options)
+        self._check_size()
+        self._check_start()
+        return self
+
+    @classmethod
+    def of(cls, fit: RateFit) -> Experiment:
+        """The experiment that was fitted."""
+        return cls(fit.graph, fit.data, fit.given_scale, fit.groupby, fit.groups[:-1], fit.clone_group, fit.options)
+
+    @cached_property
+    def design(self) -> Design:
+        return Design(self.graph, self.data, self.scale, self.options)
+
+    @cached_property
+    def tallies(self) -> list[Tally]:
+        """The groups, then the background."""
+        return [tally_groups(self.data, self.clone_group, len(self.groups)), tally_background(self.data)]
+
+    def fit(self) -> RateFit:
+        """Fit the background, then the groups."""
+        groups, everyone = self.tallies
+        background = fit_groups(self.design, everyone)
+        optima = [fit_groups(self.design, groups, self.curves_of(background)), background]
+        estimate = self.join([optimum.theta for optimum in optima], self.tallies)
+        return RateFit(
+            graph=self.graph,
+            groupby=self.groupby,
+            groups=np.array([*self.groups, BACKGROUND], dtype=object),
+            curves=estimate.curves,
+            initial=estimate.initial,
+            founders=estimate.founders,
+            scale=estimate.scale,
+            given_scale=self.scale,
+            data=self.data,
+            clone_group=self.clone_group,
+            observed=np.concatenate([groups.counts, everyone.counts]) * ~self.design.absent,
+            options=self.options,
+            optima=optima,
+            converged=np.concatenate([optimum.converged for optimum in optima]),
+            iterations=np.concatenate([np.full(len(o.converged), o.iterations) for o in optima]),
+        )
+
+    def curves_of(self, background: Optimum) -> RateCurves:
+        """The background's rates, as the penalty on the groups' mean needs them."""
+        return RateCurves(self.design.knots, self.design.rate_values(background.theta)[0])
+
+    def join(self, thetas: list[Floats], tallies: list[Tally]) -> Estimate:
+        """The groups' and the background's parameters as one estimate."""
+        parts = [self.design.estimate(theta, tally) for theta, tally in zip(thetas, tallies, strict=True)]
+        values, *rest = map(
+            np.concatenate, zip(*((p.curves.values, p.initial, p.founders, p.scale) for p in parts), strict=True)
+        )
+        return Estimate(RateCurves(self.design.knots, values), *rest)
+
+    def _check_size(self) -> None:
+        size = self.design.size
+        if size > MAX_PARAMETERS:
+            raise ValueError(
+                f"Each group would have {size:,} parameters; the limit is {MAX_PARAMETERS:,}. "
+                'Merge states, drop edges or use `mode="constant"`.'
+            )
+        if len(self.groups) > (most := MAX_MATRIX_ENTRIES // size**2):
+            raise ValueError(
+                f"{self.groupby!r} has {len(self.groups):,} groups; the limit for this graph and mode is {most:,}. "
+                "Choose a coarser `groupby`."
+            )
+
+    def _check_start(self) -> None:
+        at_start = self.data.background[self.data.library_time == self.options.start_time].sum(axis=0)
+        stray = at_start.sum() - at_start[self.graph.roots].sum()
+        if self.options.initial == "root" and stray > MAX_STRAY_AT_START * at_start.sum():
+            raise ValueError(
+                f"{stray / at_start.sum():.0%} of the cells sampled at `start_time` ({self.options.start_time:g}) are "
+                'outside the root. Pass `initial="first_time"` or `initial="fit"`, or an earlier `start_time`.'
+            )
+
+
+def check_times(times: Floats, start_time: float) -> None:
+    """Refuse sampling times from which no rates follow."""
+    if len(times) < 2:
+        raise ValueError(
+            f"Rates need cells from at least two times, but there is only time {listing(times)}. "
+            "Check `time_key` in `cl.pp.setup`, and that the data are not a subset of one time."
+        )
+    if not start_time <= times[0]:
+        raise ValueError(
+            f"Cells were sampled at time {times[0]:g}, before `start_time` ({start_time:g}). "
+            "Set `start_time` to the time of barcoding."
+        )

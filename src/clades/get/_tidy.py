@@ -1,0 +1,23 @@
+"""Label columns for arrays that are flattened into long tables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from .._rates.model import Network
+
+
+def grid(*axes: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """One row for each cell of an array, in the order of ``ravel``. Each axis gives one label column or several."""
+    index = np.indices([len(next(iter(axis.values()))) for axis in axes]).reshape(len(axes), -1)
+    return pd.DataFrame(
+        {name: labels[rows] for axis, rows in zip(axes, index, strict=True) for name, labels in axis.items()}
+    )
+
+
+def rate_columns(network: Network) -> dict[str, np.ndarray]:
+    """The axis of a vector of rates."""
+    return {"source": network.states[network.rate_source], "target": network.states[network.rate_target]}
