@@ -16,7 +16,7 @@ from .._checks import as_list, listing
 from .._clones.labels import BACKGROUND, as_text, encode, parse_times
 from .._store import layout
 from ._count_tables import FOUNDERS, SAMPLE, long_counts
-from ._tables import Source, find_column, numbers, read_table
+from ._tables import Source, find_column, numbers, one_file, read_table
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -136,7 +136,7 @@ def read_clades(
         raise ValueError("The files do not say when cells were sampled. Pass the days, such as `times=[3, 10, 17]`.")
     sampled = np.sort(parse_times(scale_factors if times is None else times))
     names, graph, initial, kinetics = (
-        _one_file(folder, pattern) for pattern in ("annotations", "graph_table", "initial_condition", "kinetics")
+        one_file(folder, f"{stem}*") for stem in ("annotations", "graph_table", "initial_condition", "kinetics")
     )
     annotations = read_table(names)
     states, groups = (_filled(annotations, column, names) for column in ("populations", "clones"))
@@ -161,14 +161,6 @@ def read_clades(
     adata = from_counts(counts, founders=founders, scale_factors=scale_factors, scaled=True)
     pp.state_graph(adata, edges=graph, terminal=terminal, progenitors=progenitors)
     return adata
-
-
-def _one_file(folder: str | os.PathLike[str], stem: str) -> Path:
-    found = sorted(path for path in Path(folder).expanduser().iterdir() if path.name.lower().startswith(stem))
-    if len(found) != 1:
-        has = f"has {listing(path.name for path in found)}" if found else "has none"
-        raise ValueError(f"The folder {str(folder)!r} must hold one file whose name starts with {stem!r}, but {has}.")
-    return found[0]
 
 
 def _filled(annotations: pd.DataFrame, name: str, path: Path) -> list[str]:

@@ -10,6 +10,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatch
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeAlias
@@ -73,6 +74,15 @@ def describe(source: Source) -> str:
     return "the table" if isinstance(source, pd.DataFrame) else repr(Path(source).name)
 
 
+def one_file(folder: str | os.PathLike[str], pattern: str) -> Path:
+    """The one file in a folder whose name fits ``pattern``, in any case."""
+    found = sorted(p for p in Path(folder).expanduser().glob("[!.]*") if fnmatch(p.name.lower(), pattern.lower()))
+    if len(found) != 1:
+        has = listing(path.name for path in found) or "none"
+        raise ValueError(f"The folder {str(folder)!r} must hold one file named {pattern!r}, but has {has}.")
+    return found[0]
+
+
 def find_column(
     names: Iterable[str], usual: Iterable[str], *, given: str | None = None, argument: str | None = None
 ) -> str | None:
@@ -111,7 +121,7 @@ def numbers(table: pd.DataFrame, column: str, *, empty: float | None = None) -> 
         blank = (texts == "").to_numpy()[codes]
     if empty is not None:
         result = np.where(blank, empty, result)
-    if len(bad := np.flatnonzero(~np.isfinite(result))):
+    if len(bad := np.flatnonzero(~np.isfinite(result) & (~blank | (empty is None)))):
         found = "no value" if blank[bad[0]] else repr(str(values.iloc[bad[0]]))
         raise ValueError(
             f"The column {column!r} must hold a number in every row, but has {found} in the row that starts "

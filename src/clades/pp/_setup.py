@@ -1,22 +1,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .. import _store
 from .._checks import listing, unknown, warn
 from .._clones.labels import as_text, parse_times
 from .._store import layout
 from .._types import Data
+from ._add_clones import listed_clones
+from ._clone_sources import Tied, has_column, is_free, matrices, save_clones
 
 USUAL_NAMES = {
     "clone_key": ("clone", "clones", "clone_id"),
     "time_key": ("time_info", "day", "time", "timepoint", "time point", "time_point"),
     "state_key": ("state_info", "cell_type", "celltype", "state", "cell type annotation"),
 }
+COSPAR = {"clone_key": "X_clone", "time_key": "time_info", "state_key": "state_info"}
 
 
 def setup(
@@ -42,6 +46,9 @@ def setup(
         Columns of ``obs``. Each may be left out if one column has a usual name, such as ``clone``, ``day``,
         ``cell_type`` or CoSpar's ``time_info`` and ``state_info``. Cells whose clone is NaN, ``""``, ``"NA"``,
         ``"Clone_nan"``, ``-1`` or the like have no barcode. Times such as ``"D3"`` and ``"Day10"`` become numbers.
+
+        ``clone_key`` may also name a cells × clones matrix in ``obsm``, or a modality that is one; without a column
+        of clones, ``obsm["X_clone"]`` is taken. Cells in several clones are treated as in :func:`add_clones`.
     times
         Numbers for time labels, such as ``{"early": 2, "late": 6}``. They override what a label says.
     sample_key
@@ -57,7 +64,8 @@ def setup(
 
     Notes
     -----
-    Writes ``uns["clades"]["setup"]``.
+    Writes ``uns["clades"]["setup"]``. Clones from a matrix go to ``obs["clone"]``, or, if that is taken, to a column
+    such as ``obs["clone_X_clone"]``.
     """
     adata = adata.copy() if copy else adata
     mods = _store.modalities(adata)
@@ -75,9 +83,30 @@ def setup(
         time_labels=np.array([as_text(label) for label in times], dtype=object),
         time_values=parse_times(times.values()),
     )
-    _check(adata, record)
+    if has_column(adata, record.clone_key) or record.clone_key not in matrices(adata):
+        _check(adata, record)
+    else:
+        record = _with_clones_from_matrix(adata, record)
     _store.save(adata, layout.SETUP, record, params=asdict(record))
     return adata if copy else None
+
+
+def _with_clones_from_matrix(adata: Data, record: _store.Setup) -> _store.Setup:
+    """Write the matrix as a column of clones, once the other columns are known to be sound."""
+    from anndata import AnnData
+
+    source = record.clone_key
+    column = layout.CLONE if is_free(adata, layout.CLONE) else f"{layout.CLONE}_{source}"
+    if not is_free(adata, column):
+        raise ValueError(f"The clones of {source!r} would replace the column {column!r}. Rename or delete it.")
+    tied = Tied(adata, source, {}, sample_key=record.sample_key, batch_key=None, counts=False)
+    clones = listed_clones(adata, tied)
+    record = replace(record, clone_key=column)
+    others = {key for name, key in asdict(record).items() if name.endswith("_key") and key not in (None, column)}
+    trial = pd.DataFrame({key: _store.column(adata, key).array for key in others} | {column: clones})
+    _check(AnnData(obs=trial.rename(index=str)), record)
+    save_clones(adata, column, clones, tied.steps, {"source": source})
+    return record
 
 
 def _column_name(adata: Data, argument: str, given: str | None) -> str:
@@ -85,6 +114,13 @@ def _column_name(adata: Data, argument: str, given: str | None) -> str:
         return given
     columns = dict.fromkeys(name for table in (adata, *_store.modalities(adata).values()) for name in table.obs)
     found = [name for name in columns if str(name).lower() in USUAL_NAMES[argument]]
+    if COSPAR[argument] in found or (not found and COSPAR[argument] in matrices(adata)):
+        return COSPAR[argument]
+    if not found and argument == "clone_key":
+        raise ValueError(
+            "Pass `clone_key=`, the name of a matrix of cells × clones or of one of these `obs` columns: "
+            f"{listing(columns)}. For a table of barcodes, run `cl.pp.add_clones` or `cl.pp.call_clones` first."
+        )
     if len(found) != 1:
         raise ValueError(f"Pass `{argument}=`, the name of one of these `obs` columns: {listing(found or columns)}.")
     return found[0]

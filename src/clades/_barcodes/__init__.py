@@ -1,0 +1,1 @@
+"""From barcode reads to one clone for each cell, on arrays."""

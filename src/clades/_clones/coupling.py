@@ -1,0 +1,150 @@
+"""How often two states share clones, against chance, and the hierarchy that follows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._parallel import progress
+from .._types import Floats, Ints, Labels, Seed
+from .fate_counts import FateCounts
+
+METHODS = ("sw", "weinreb", "jaccard")
+MAX_ENTRIES = 50_000_000
+MAX_SHUFFLED_CELLS = 20_000_000
+
+# The constants of CoSpar's definitions.
+_TINY = 1e-10
+_WEINREB_OFFSET = 1e-4
+
+
+@dataclass(frozen=True)
+class Coupling:
+    """States × states coupling and, if cells were permuted, what chance gives."""
+
+    method: str
+    times: Floats
+    states: Labels
+    values: Floats
+    null_mean: Floats | None
+    null_sd: Floats | None
+    pval: Floats | None
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    """Joins in order. States are numbered first, then each join takes the next number."""
+
+    states: Labels
+    joins: Ints  # joins × 2
+    coupling: Floats
+    support: Floats
+
+
+def couple(counts: FateCounts, method: str, n_permutations: int, rng: Seed) -> Coupling:
+    """The coupling, tested by shuffling states among the barcoded cells of each library."""
+    table = _table(counts)
+    observed = _coupling(_profiles(table, method), len(counts.clones), method)
+    if not n_permutations:
+        return Coupling(method, counts.times, counts.states, observed, None, None, None)
+    cells = counts.whole_cells(MAX_SHUFFLED_CELLS, "Pass `n_permutations=0` for the coupling alone.")
+    order = np.argsort(counts.library, kind="stable")
+    row = np.unique(counts.clone, return_inverse=True)[1]
+    row, state, library = (np.repeat(values[order], cells[order]) for values in (row, counts.state, counts.library))
+    libraries = np.split(state, np.flatnonzero(np.diff(library)) + 1)  # views, shuffled in place
+    row *= table.shape[1]
+    generator = np.random.default_rng(rng)
+    sums, squares, above, below = np.zeros((4, *observed.shape))
+    for _ in progress(range(n_permutations), "Permuting"):
+        for states in libraries:
+            generator.shuffle(states)
+        shuffled = np.bincount(row + state, minlength=table.size).reshape(table.shape)
+        change = _coupling(_profiles(shuffled, method), len(counts.clones), method) - observed
+        change[np.abs(change) < 1e-9] = 0
+        sums += change
+        squares += change**2
+        above += change >= 0
+        below += change <= 0
+    mean = sums / n_permutations
+    sd = np.sqrt(np.maximum(squares / n_permutations - mean**2, 0))
+    pval = np.minimum(2 * (np.minimum(above, below) + 1) / (n_permutations + 1), 1)
+    return Coupling(method, counts.times, counts.states, observed, observed + mean, sd, pval)
+
+
+def build_hierarchy(counts: FateCounts, method: str, n_boot: int, rng: Seed) -> Hierarchy:
+    """Join the two most coupled states again and again; support is the share of resampled clones' trees with a join."""
+    table, n_clones = _table(counts), len(counts.clones)
+    joins, coupling = _joins(_profiles(table, method), n_clones, method)
+    groups = members(joins)[table.shape[1] :]
+    generator, found = np.random.default_rng(rng), np.zeros(len(joins))
+    for _ in progress(range(n_boot), "Resampling clones"):
+        drawn = generator.integers(n_clones, size=n_clones)
+        resampled = _profiles(table[drawn[drawn < len(table)]], method)  # the other clones have no cells here
+        again = set(members(_joins(resampled, n_clones, method)[0]))
+        found += [group in again for group in groups]
+    return Hierarchy(counts.states, joins, coupling, found / n_boot if n_boot else np.full(len(joins), np.nan))
+
+
+def members(joins: Ints) -> list[frozenset[int]]:
+    """The states below each state and join."""
+    groups = [frozenset([state]) for state in range(len(joins) + 1)]
+    for left, right in joins:
+        groups.append(groups[left] | groups[right])
+    return groups
+
+
+def _table(counts: FateCounts) -> Floats:
+    """Clones × states, without the clones that have no cells here."""
+    present, row = np.unique(counts.clone, return_inverse=True)
+    n_states = len(counts.states)
+    if len(present) * n_states > MAX_ENTRIES:
+        raise ValueError(
+            f"{len(present):,} clones × {n_states} states is above the limit of {MAX_ENTRIES:,}. "
+            "Select fewer with `states=` or `time=`."
+        )
+    return np.bincount(row * n_states + counts.state, counts.cells, len(present) * n_states).reshape(-1, n_states)
+
+
+def _profiles(table: Floats | Ints, method: str) -> Floats:
+    if method == "jaccard":
+        return (table > 0).astype(float)
+    profiles = table.astype(float)
+    # Sums as products with ones: numpy's own are several times slower along so short an axis.
+    profiles /= np.ones(len(profiles)) @ profiles + _TINY
+    profiles /= (profiles @ np.ones(profiles.shape[1]) + _TINY)[:, None]
+    return profiles
+
+
+def _coupling(profiles: Floats, n_clones: int, method: str) -> Floats:
+    return _from_products(profiles.T @ profiles, np.ones(len(profiles)) @ profiles, n_clones, method)
+
+
+def _from_products(products: Floats, sums: Floats, n_clones: int, method: str) -> Floats:
+    if method == "weinreb":
+        mean = sums / n_clones
+        covariance = (products - n_clones * np.outer(mean, mean)) / (n_clones - 1)
+        return covariance / np.outer(mean + _WEINREB_OFFSET, mean + _WEINREB_OFFSET)
+    own = np.diag(products)
+    divisor = np.sqrt(np.outer(own, own)) if method == "sw" else own[:, None] + own - products
+    return np.divide(products, divisor, out=np.zeros_like(products), where=divisor > 0)
+
+
+def _joins(profiles: Floats, n_clones: int, method: str) -> tuple[Ints, Floats]:
+    n = profiles.shape[1]
+    products, sums = profiles.T @ profiles, profiles.sum(axis=0)
+    node, open_pairs = np.arange(n), np.triu(np.ones((n, n), dtype=bool), 1)
+    joins, coupling = np.empty((n - 1, 2), dtype=np.int64), np.empty(n - 1)
+    for step in range(n - 1):
+        values = np.where(open_pairs, _from_products(products, sums, n_clones, method), -np.inf)
+        i, j = np.unravel_index(values.argmax(), values.shape)
+        joins[step], coupling[step], node[i] = node[[i, j]], values[i, j], n + step
+        open_pairs[j, :] = open_pairs[:, j] = False
+        if method == "jaccard":
+            profiles[:, i] = np.maximum(profiles[:, i], profiles[:, j])
+            products[i, :] = products[:, i] = profiles[:, i] @ profiles
+        else:
+            products[i, :] += products[j, :]
+            products[:, i] += products[:, j]
+            sums[i] += sums[j]
+    return joins, coupling

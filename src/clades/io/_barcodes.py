@@ -1,0 +1,140 @@
+"""Barcode tables and matrices as arrays."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._barcodes.calling import Reads
+from .._barcodes.names import Name
+from .._checks import listing
+from .._clones.labels import as_text, is_no_clone
+from .._parallel import progress
+from .._types import Ints
+from ._tables import Source, column_names, describe, find_column, numbers, read_chunks, read_table
+
+USUAL_NAMES = {
+    "cell": ("cell", "cell_id", "cell_barcode", "cell_bc", "cell_name", "cb", "cbc", "obs_names", ""),
+    "barcode": (
+        *("clone", "clone_id", "clone_barcode", "lineage_barcode", "celltag", "tag", "lineage", "lbc", "barcode"),
+        *("bc", "clones"),
+    ),
+    "umi": ("umi", "ub"),
+    "count": ("count", "counts", "umis", "umi_count", "n_umis", "reads", "read_count", "n_reads", "n"),
+}
+_CULTURES = ("sample", "replicate", "library")
+
+
+def read_barcode_tables(
+    sources: Source | Mapping[Any, Source], keys: Mapping[str, str | None], batch_key: str | None, *, counts: bool
+) -> tuple[Reads, list[Name]]:
+    """The rows that have a barcode, and the cells that they index. A mapping has one table for each batch.
+
+    ``keys`` names columns by their role. Without ``counts``, only cells and barcodes are read.
+    """
+    tables = {as_text(b): table for b, table in sources.items()} if isinstance(sources, Mapping) else {"": sources}
+    batches: dict[str, int] = {}
+    cells: dict[str, int] = {}
+    barcodes: dict[str, int] = {}
+    parts: dict[str, list[np.ndarray]] = {name: [] for name in ("batch", "cell", "barcode", "count", "umi")}
+    for batch, source in tables.items():
+        columns = _columns(source, keys, None if batch else batch_key, counts)
+        suspect = None if batch or "batch" in columns else find_column(column_names(source), _CULTURES)
+        cultures: set[str] = set()
+        wanted = list(dict.fromkeys([*columns.values(), *([suspect] if suspect else [])]))
+        for chunk in progress(read_chunks(source, wanted), f"Reading {describe(source)}"):
+            labels = chunk[columns["batch"]] if "batch" in columns else pd.Categorical([batch]).repeat(len(chunk))
+            parts["batch"].append(_codes(labels, batches))
+            parts["cell"].append(_codes(chunk[columns["cell"]], cells))
+            parts["barcode"].append(_codes(chunk[columns["barcode"]], barcodes))
+            count = numbers(chunk, columns["count"]) if "count" in columns else np.ones(len(chunk))
+            parts["count"].append(count.astype(np.float32))
+            if "umi" in columns:
+                parts["umi"].append(pd.util.hash_array(chunk[columns["umi"]].to_numpy(), categorize=False))
+            if suspect and len(cultures := cultures | set(chunk[suspect].unique())) > 1:
+                raise ValueError(
+                    f"The column {suspect!r} of {describe(source)} has several values. If they were barcoded "
+                    f"separately, pass `sample_key={suspect!r}`; if they share clones, `batch_key={suspect!r}`."
+                )
+    if 0 < len(parts["umi"]) < len(parts["cell"]):
+        raise ValueError("Some of the tables have a column of UMIs and some do not. Give them all the same columns.")
+    rows = {name: np.concatenate(parts.pop(name)) for name in list(parts) if parts[name]}
+    cell, pairs = pd.factorize(rows["cell"].astype(np.int64) * len(batches) + rows["batch"])
+    batch_names, cell_names = list(batches), list(cells)
+    names = [(batch_names[pair % len(batches)], cell_names[pair // len(batches)]) for pair in pairs.tolist()]
+    labels = np.array(list(barcodes), dtype=object)
+    reads = Reads(cell.astype(np.int32), rows["barcode"], rows["count"], rows.get("umi"), labels, len(names))
+    return _with_barcodes(reads), names
+
+
+def read_barcode_matrix(matrix: Any, barcodes: Sequence[Any] | None = None) -> Reads:
+    """The entries of a cells × barcodes matrix. Columns without names are ``clone_0``, ``clone_1``, ..."""
+    if isinstance(matrix, pd.DataFrame):
+        barcodes = list(matrix.columns)
+        matrix = matrix.sparse.to_coo() if hasattr(matrix, "sparse") else matrix.to_numpy()
+    if getattr(matrix, "ndim", 0) != 2 or matrix.dtype.kind not in "biuf":
+        raise ValueError("Barcodes must be a cells × barcodes matrix of numbers. For labels, use a column of `obs`.")
+    entries = sparse.coo_array(matrix)
+    labels = [f"clone_{i}" for i in range(entries.shape[1])] if barcodes is None else map(as_text, barcodes)
+    code, distinct = pd.factorize(np.array(list(labels), dtype=object))
+    count = np.nan_to_num(entries.data.astype(np.float32))
+    return _with_barcodes(Reads(entries.row, code[entries.col], count, None, distinct, entries.shape[0]))
+
+
+def read_allow_list(source: Source | Iterable[str]) -> set[str]:
+    """The barcodes of a list, or of a table with or without a header."""
+    if not isinstance(source, str | os.PathLike | pd.DataFrame):
+        return {as_text(barcode) for barcode in source}
+    return {as_text(value) for value in read_table(source, header=False).to_numpy().ravel()}
+
+
+def _columns(source: Source, keys: Mapping[str, str | None], batch_key: str | None, counts: bool) -> dict[str, str]:
+    names = column_names(source)
+    columns = {role: find_column(names, (), given=key) for role, key in keys.items() if key is not None}
+    for role in USUAL_NAMES if counts else ("cell", "barcode"):
+        if role not in columns:
+            argument = {"cell": "cell_key", "barcode": "barcode_key" if counts else "clone_key"}.get(role)
+            free = [name for name in names if name not in columns.values()]
+            usual = USUAL_NAMES[role]
+            if role == "cell" and find_column(free, USUAL_NAMES["barcode"]) != find_column(free, ["barcode"]):
+                usual = (*usual[:-1], "barcode", "")  # beside a column of clones, this is the cell's barcode
+            columns[role] = find_column(free, usual, argument=argument)
+    if batch_key is not None:
+        columns["batch"] = find_column(names, [batch_key])
+    if counts and columns.get("umi") and keys.get("umi") is None and _holds_numbers(source, columns["umi"]):
+        raise ValueError(
+            f"The column {columns['umi']!r} holds numbers. If they count UMIs, pass `count_key={columns['umi']!r}`; "
+            f"if they name UMIs, `umi_key={columns['umi']!r}`."
+        )
+    found = {role: name for role, name in columns.items() if name is not None}
+    if len(set(found.values())) < len(found):
+        raise ValueError(f"One column cannot serve twice, but the columns to read are {listing(found.values())}.")
+    return found
+
+
+def _holds_numbers(source: Source, column: Any) -> bool:
+    head = next(read_chunks(source, [column]))[column].head(1000)
+    return bool(pd.to_numeric(head, errors="coerce").notna().all())
+
+
+def _codes(values: Any, seen: dict[str, int]) -> Ints:
+    """Codes that hold across the pieces of a table; new labels are added to ``seen``."""
+    codes, distinct = pd.factorize(values)
+    texts = [value if type(value) is str else as_text(value) for value in distinct.tolist()]
+    if (codes < 0).any():
+        texts.append("")
+    return np.array([seen.setdefault(text, len(seen)) for text in texts], dtype=np.int32)[codes]
+
+
+def _with_barcodes(reads: Reads) -> Reads:
+    if (reads.count < 0).any():
+        raise ValueError(f"Barcode counts must be zero or more, but one is {reads.count.min():g}.")
+    keep = ~np.array([is_no_clone(barcode) for barcode in reads.barcodes], dtype=bool)[reads.barcode] & (
+        reads.count > 0
+    )
+    return reads if keep.all() else reads.take(keep)
