@@ -17,7 +17,8 @@ def meta_clones(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     -------
     A row for each meta-clone: ``meta_clone``, ``clones``, ``cells`` and ``stability``. Stability is the mean Jaccard
     index with the best match when a random 80% of the clones is clustered anew. Near 1, the meta-clone is a group of
-    its own; under about 0.6 it is one of many ways to cut a continuum. It is NaN for meta-clones merged or split by hand.
+    its own; under about 0.6 it is one of many ways to cut a continuum. It is NaN once a meta-clone is merged or
+    split by hand.
     """
     result, clones = _clustered(adata, key)
     table = clones.groupby("meta_clone", observed=True).agg(
