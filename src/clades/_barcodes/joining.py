@@ -97,8 +97,8 @@ def _claim(index: Index, cells: Ints, order: Ints, min_jaccard: float) -> Ints:
     """The centre that first claims each set. Unclaimed sets become centres, the most typical first."""
     start, barcodes, set_start, _ = index
     scratch, centre = np.zeros((2, len(cells)), np.int64), np.full(len(cells), -1)
-    # A clone owns a barcode once it has claimed most of the cells with it, even one that its centre lacks.
-    owner, claimed = np.full(len(set_start) - 1, -1), np.zeros(len(set_start) - 1, np.int64)
+    # A clone also owns a barcode that its centre lacks, if the cells with it hold most of the centre on average.
+    owner, support = np.full(len(set_start) - 1, -1), np.zeros(len(set_start) - 1, np.int64)
     total = np.zeros(len(owner), np.int64)
     for s in range(len(cells)):
         for b in barcodes[start[s] : start[s + 1]]:
@@ -123,20 +123,16 @@ def _claim(index: Index, cells: Ints, order: Ints, min_jaccard: float) -> Ints:
                 waits |= centre[other] == other and shared[i] == start[other + 1] - start[other]
             if (waits and not last_round) or _is_doublet(index, centre, others, shared):
                 continue
-            members = [
-                other
-                for i, other in enumerate(others)
-                if centre[other] < 0 and (jaccard[i] >= min_jaccard or shared[i] == start[other + 1] - start[other])
-            ]
-            for member in members:
-                centre[member] = s
-                for b in barcodes[start[member] : start[member + 1]]:
-                    claimed[b] += cells[member]
-            for member in members:
-                for b in barcodes[start[member] : start[member + 1]]:
-                    if 2 * claimed[b] > total[b]:
+            for i, other in enumerate(others):
+                if centre[other] < 0 and (jaccard[i] >= min_jaccard or shared[i] == start[other + 1] - start[other]):
+                    centre[other] = s
+                for b in barcodes[start[other] : start[other + 1]]:
+                    support[b] += cells[other] * (len(mine) if centre[other] == s else shared[i])
+            for other in others:
+                for b in barcodes[start[other] : start[other + 1]]:
+                    if owner[b] < 0 and 2 * support[b] > total[b] * len(mine):
                         owner[b] = s
-                    claimed[b] = 0
+                    support[b] = 0
     return centre
 
 

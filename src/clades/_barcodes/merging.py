@@ -33,7 +33,7 @@ def true_barcodes(barcodes: Labels, reads: sparse.csc_array, listed: Bools, max_
         letters = barcodes[members].astype(f"S{n}")
         order = np.lexsort((letters, -total[members], ~listed[members]))
         members, bases = members[order], letters[order].view(np.uint8).reshape(-1, n)
-        same = np.array([((np.bincount(position) / len(members)) ** 2).sum() for position in bases.T])
+        same = np.array([_agreement(position) for position in bases.T])
         # Among short tags, true barcodes are often neighbours. A misreading then also has to share its cells.
         crowded = len(members) * _chance_of_neighbours(same, max_distance) > _RARE
         cells = reads[:, members]
@@ -43,6 +43,12 @@ def true_barcodes(barcodes: Labels, reads: sparse.csc_array, listed: Bools, max_
             _merge(bases, buckets, total[members], listed[members], *where, max_distance, crowded)
         ]
     return parent
+
+
+def _agreement(bases: Ints) -> float:
+    """How often two barcodes agree at a position. A few made-up barcodes keep a small library from looking fixed."""
+    counts = np.sort(np.bincount(bases, minlength=4))[-4:] + 5
+    return float(((counts / counts.sum()) ** 2).sum())
 
 
 def _chance_of_neighbours(same: Floats, distance: int) -> float:

@@ -6,13 +6,13 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from .. import pp
-from .._checks import as_list, listing
+from .. import get, pp
+from .._checks import listing
 from .._clones.labels import BACKGROUND, as_text, encode, parse_times
 from .._store import layout
 from ._count_tables import FOUNDERS, SAMPLE, long_counts
@@ -21,7 +21,7 @@ from ._tables import Source, find_column, numbers, one_file, read_table
 if TYPE_CHECKING:
     from anndata import AnnData
 
-Factors = Mapping[Any, float] | Sequence[float]
+Factors: TypeAlias = Mapping[Any, Any] | Sequence[float] | Source
 
 _BACKGROUND = re.compile(r"(?:clone[\s_]*)?(?:background|bg|pooled)", re.IGNORECASE)
 
@@ -61,7 +61,7 @@ def from_counts(
     times
         Numbers for time labels, as in :func:`clades.pp.setup`.
     scale_factors
-        Cells in the culture for each sequenced cell, as ``{time: factor}`` or in the order of the times.
+        Cells in the culture for each sequenced cell, as for :func:`clades.pp.scale_factors` or in order of time.
     scaled
         The counts are already cells in the culture. They are divided by ``scale_factors``, since noise depends on
         the cells that were sequenced. Without factors, the smallest count of each time is taken to be one cell.
@@ -85,9 +85,6 @@ def from_counts(
         )
     if not (rows["count"] > 0).any():
         raise ValueError("Every count is zero, or at the start time. The table needs cells at a later time.")
-    factors = _factors(rows, scale_factors, scaled, times or {}, start_time)
-    if scaled:
-        rows = rows.assign(count=rows["count"] / rows["time"].map(factors))
     adata = _annotated(rows)
     pp.setup(
         adata,
@@ -99,8 +96,12 @@ def from_counts(
         sample_key=SAMPLE if sample_key else None,
         founders_key=None if "clone" in rows else FOUNDERS,
     )
-    if factors:
-        pp.scale_factors(adata, factors)
+    if scale_factors is not None or scaled:
+        pp.scale_factors(adata, _by_time(rows, scale_factors))
+    if scaled:
+        factors = get.scale_factors(adata)
+        libraries = adata.obs[list(factors.columns.drop("scale_factor"))]
+        adata.obs["count"] /= libraries.merge(factors, how="left")["scale_factor"].fillna(1).to_numpy()
     return adata
 
 
@@ -193,24 +194,16 @@ def _as_totals(rows: pd.DataFrame, founders: Mapping[Any, float] | float | None,
     return rows[~at_start] if rows.loc[at_start & (rows["count"] > 0), "state"].nunique() <= 1 else rows
 
 
-def _factors(
-    rows: pd.DataFrame, given: Factors | None, scaled: bool, labels: Mapping[Any, float], start_time: float
-) -> dict[float, float]:
-    smallest = rows[rows["count"] > 0].groupby("time")["count"].min()
-    if given is None:
-        return {time: max(count, 1.0) for time, count in smallest.items()} if scaled else {}
-    if isinstance(given, Mapping | pd.Series):
-        times = parse_times(given.keys(), {as_text(label): time for label, time in labels.items()})
-        values = [value for _, value in given.items()]
-    else:
-        times, values = np.unique(rows["time"]), as_list(given)
-        if len(times) != len(values):
-            raise ValueError(f"There are {len(values)} scale factors for the {len(times)} times {listing(times)}.")
-    table = pd.DataFrame({"time": times, "scale factor": values})
-    factors = {start_time: 1.0} | dict(zip(times, numbers(table, "scale factor"), strict=True))
-    if lacking := [time for time in smallest.index if factors.get(time, 0) <= 0]:
-        raise ValueError(f"`scale_factors` needs a number above zero for the times {listing(lacking)}.")
-    return {time: factors[time] for time in smallest.index}
+def _by_time(rows: pd.DataFrame, factors: Factors | None) -> Any:
+    """Scale factors in a form that ``pp.scale_factors`` takes."""
+    if factors is None:
+        return rows[rows["count"] > 0].groupby("time")["count"].min().clip(lower=1).to_dict()
+    if not isinstance(factors, list | tuple | np.ndarray):
+        return factors
+    times = np.unique(rows["time"])
+    if len(times) != len(factors):
+        raise ValueError(f"There are {len(factors)} scale factors for the {len(times)} times {listing(times)}.")
+    return dict(zip(times, factors, strict=True))
 
 
 def _annotated(rows: pd.DataFrame) -> AnnData:

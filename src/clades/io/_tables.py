@@ -135,6 +135,8 @@ def _with_decimal_points(texts: pd.Series, column: str, separator: str | None) -
     texts = texts.str.replace(r"(?<=\d)[ '](?=\d{3}(?!\d))", "", regex=True)
     commas, points = texts[texts.str.contains(r"\d,\d")], texts[texts.str.contains(r"\d\.\d")]
     maybe_thousands = {mark: texts.str.fullmatch(_GROUPED % re.escape(mark)) for mark in ",."}
+    if commas.empty and maybe_thousands["."][points.index].all() and points.str.count(r"\.").gt(1).any():
+        return texts.str.replace(".", "")
     if commas.empty:
         # Spreadsheets that separate with semicolons also write 1200 as 1.200.
         if (

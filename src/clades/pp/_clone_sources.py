@@ -63,7 +63,7 @@ class Tied:
         self.reads = reads
         self.samples = None
         if sample_key is not None:
-            from_table = batch_key == sample_key and batches.any() and not has_column(adata, sample_key)
+            from_table = batch_key == sample_key and batches.any() and not _store.has_column(adata, sample_key)
             self.samples = _samples(batches if from_table else _store.column(adata, sample_key), reads, sample_key)
 
     def by_sample(self, reads: Reads) -> Reads:
@@ -84,7 +84,7 @@ def result_key(column: str) -> str:
 
 def is_free(adata: Data, column: str) -> bool:
     """Whether clones can be written to a column without losing the user's own."""
-    return _store.exists(adata, (layout.CLONE_CALLS, result_key(column))) or not has_column(adata, column)
+    return _store.exists(adata, (layout.CLONE_CALLS, result_key(column))) or not _store.has_column(adata, column)
 
 
 def require_free(adata: Data, column: str) -> None:
@@ -96,12 +96,6 @@ def save_clones(adata: Data, column: str, clones: pd.Categorical, steps: Steps, 
     """Write the clones to ``obs``, with the steps that led to them."""
     ref = (layout.CLONE_CALLS, result_key(column))
     _store.save(adata, ref, steps.record(), params=params, obs={column: clones})
-
-
-def has_column(adata: Data, key: str) -> bool:
-    """Whether `obs`, or that of a modality, has this column."""
-    tables = {"": adata} | {f"{name}:": mod for name, mod in _store.modalities(adata).items()}
-    return any(key in (name, f"{prefix}{name}") for prefix, table in tables.items() for name in table.obs)
 
 
 def _read(
@@ -126,7 +120,7 @@ def _places(adata: Data, names: list[Name], batch_key: str | None) -> Ints:
     known = [name.strip() for name in adata.obs_names]
     if batch_key is None or not any(batch for batch, _ in names):
         return match_cells(names, [("", name) for name in known])
-    if has_column(adata, batch_key):
+    if _store.has_column(adata, batch_key):
         code, batches = encode(_store.column(adata, batch_key))
         return match_cells(names, list(zip(np.append(batches, "")[code], known, strict=True)))
     # Only the table has batches. Its names must then tell the cells apart, with the batch as a prefix if need be.

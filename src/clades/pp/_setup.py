@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .. import _store
 from .._checks import listing, unknown, warn
@@ -13,7 +12,7 @@ from .._clones.labels import as_text, parse_times
 from .._store import layout
 from .._types import Data
 from ._add_clones import listed_clones
-from ._clone_sources import Tied, has_column, is_free, matrices, save_clones
+from ._clone_sources import Tied, is_free, matrices, save_clones
 
 USUAL_NAMES = {
     "clone_key": ("clone", "clones", "clone_id"),
@@ -83,30 +82,22 @@ def setup(
         time_labels=np.array([as_text(label) for label in times], dtype=object),
         time_values=parse_times(times.values()),
     )
-    if has_column(adata, record.clone_key) or record.clone_key not in matrices(adata):
+    with _store.all_or_nothing(adata):
+        if record.clone_key in matrices(adata) and not _store.has_column(adata, record.clone_key):
+            record = replace(record, clone_key=_write_clones(adata, record.clone_key, sample_key))
         _check(adata, record)
-    else:
-        record = _with_clones_from_matrix(adata, record)
-    _store.save(adata, layout.SETUP, record, params=asdict(record))
+        _store.save(adata, layout.SETUP, record, params=asdict(record))
     return adata if copy else None
 
 
-def _with_clones_from_matrix(adata: Data, record: _store.Setup) -> _store.Setup:
-    """Write the matrix as a column of clones, once the other columns are known to be sound."""
-    from anndata import AnnData
-
-    source = record.clone_key
+def _write_clones(adata: Data, source: str, sample_key: str | None) -> str:
+    """Write a matrix of clones as a column, and return its name."""
     column = layout.CLONE if is_free(adata, layout.CLONE) else f"{layout.CLONE}_{source}"
     if not is_free(adata, column):
         raise ValueError(f"The clones of {source!r} would replace the column {column!r}. Rename or delete it.")
-    tied = Tied(adata, source, {}, sample_key=record.sample_key, batch_key=None, counts=False)
-    clones = listed_clones(adata, tied)
-    record = replace(record, clone_key=column)
-    others = {key for name, key in asdict(record).items() if name.endswith("_key") and key not in (None, column)}
-    trial = pd.DataFrame({key: _store.column(adata, key).array for key in others} | {column: clones})
-    _check(AnnData(obs=trial.rename(index=str)), record)
-    save_clones(adata, column, clones, tied.steps, {"source": source})
-    return record
+    tied = Tied(adata, source, {}, sample_key=sample_key, batch_key=None, counts=False)
+    save_clones(adata, column, listed_clones(adata, tied), tied.steps, {"source": source})
+    return column
 
 
 def _column_name(adata: Data, argument: str, given: str | None) -> str:

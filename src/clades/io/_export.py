@@ -1,0 +1,89 @@
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .. import _store, get
+from .._checks import as_list, one_of
+from .._store import layout
+from .._types import Data
+
+_FORMULA = r"[=@].|[+-].*[(|!]"
+
+
+def write_csv(
+    adata: Data,
+    path: str | os.PathLike[str],
+    *,
+    tables: str | Sequence[str] | None = None,
+    key: str = layout.DEFAULT_KEY,
+    **options: Any,
+) -> list[Path]:
+    """Write result tables as CSV files, for R, Prism or a spreadsheet.
+
+    A label that a spreadsheet would run as a formula, such as ``=A1``, is written with an apostrophe before it.
+
+    Parameters
+    ----------
+    adata
+        AnnData or MuData, after :func:`clades.pp.setup`.
+    path
+        A folder, which gets a file such as ``rates.csv`` for each table; or, for one table, a name ending in ``.csv``.
+    tables
+        Names of functions in :mod:`clades.get`, such as ``"rates"``. By default every table that can be made from
+        the results that are stored and up to date.
+    key
+        The name under which the results were stored.
+    options
+        Passed on to the function of a single table, such as ``times=[1, 2, 3]``.
+
+    Returns
+    -------
+    The files that were written.
+    """
+    path = Path(path).expanduser()
+    is_file = path.name.lower().endswith((".csv", ".csv.gz"))
+    names = _table_names() if tables is None else as_list(tables)
+    if (is_file or options) and len(names) != 1:
+        raise ValueError("A file name or options go with one table, such as `tables='rates'`. For more, give a folder.")
+    _store.params(adata, layout.SETUP)
+    made = {}
+    for name in names:
+        one_of("table", name, get.__all__)
+        function = getattr(get, name)
+        chosen = {"key": key} if key != layout.DEFAULT_KEY and "key" in inspect.signature(function).parameters else {}
+        try:
+            made[name] = function(adata, **chosen, **options)
+        except ValueError:
+            if tables is not None:  # otherwise the step behind it has not been run
+                raise
+        if not isinstance(made.get(name, pd.DataFrame()), pd.DataFrame):
+            raise ValueError(f"`cl.get.{name}` does not give a table. Leave it out of `tables`.")
+    (path.parent if is_file else path).mkdir(parents=True, exist_ok=True)
+    files = [path if is_file else path / f"{name}.csv" for name in made]
+    for file, table in zip(files, made.values(), strict=True):
+        _as_text(table).to_csv(file, index=False)
+    return files
+
+
+def _table_names() -> list[str]:
+    returns = {name: inspect.signature(getattr(get, name)).return_annotation for name in get.__all__}
+    return [name for name, kind in returns.items() if kind == "pd.DataFrame"]
+
+
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with its row labels as a column, and no label that reads as a formula."""
+    if not pd.api.types.is_integer_dtype(table.index):
+        table = table.reset_index(names=[name or "" for name in table.index.names])
+    columns = [values if pd.api.types.is_numeric_dtype(values) else _escaped(values) for _, values in table.items()]
+    return pd.concat(columns, axis=1).set_axis(_escaped(pd.Series(table.columns)), axis=1)
+
+
+def _escaped(values: pd.Series) -> pd.Series:
+    text = values.astype("string")
+    return text.mask(text.str.match(_FORMULA, na=False), "'" + text)

@@ -1,0 +1,94 @@
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from .. import _store, get
+from .._checks import listing, positions, time_positions, unknown
+from .._types import Data, Floats
+from . import _style
+from ._legend import side_legend
+
+MAX_CLONES = 20
+_USUAL_BASES = ("umap", "spring", "emb", "tsne", "draw_graph_fa", "pca")
+_LONGEST_NAME = 28
+
+
+def clones(
+    adata: Data, clones: Any = None, *, basis: str | None = None, time: Any = None, size: float = 14, ax: Any = None
+) -> Axes | list[Axes]:
+    """One clone, or a few, on an embedding, with a panel for each time.
+
+    Parameters
+    ----------
+    adata
+        AnnData or MuData, after :func:`clades.pp.setup`.
+    clones
+        Their names. By default the three largest of those seen at the most times.
+    basis
+        An entry of ``obsm``, with or without ``X_``. By default the UMAP, or another usual embedding.
+    time
+        One sampled time or several. By default all.
+    size
+        The area of a clone's points.
+    ax
+        Axes for each time. With one for several times, they are drawn together, later times as larger points.
+    """
+    cells = _store.lineage(adata)
+    name, points = _embedding(adata, basis)
+    if clones is None:
+        sizes = get.clone_sizes(adata).groupby("clone")["cells"].agg(["size", "sum"])
+        clones = sizes.nlargest(3, ["size", "sum"]).index
+    chosen = list(dict.fromkeys(positions("clone", clones, cells.clones)))
+    if not 0 < len(chosen) <= MAX_CLONES:
+        raise ValueError(f"Name from 1 to {MAX_CLONES} clones, not {len(chosen):,}: more could not be told apart.")
+    times = np.arange(len(cells.times))
+    if time is not None:
+        times = np.unique(time_positions(_store.read_times(adata, time), cells.times))
+    groups = [times] if isinstance(ax, Axes) else [times[[i]] for i in range(len(times))]
+    ncols = 3 if len(groups) in (5, 6) else 4
+    panels = _style.panels(len(groups), ax, size=(2.7, 2.5), ncols=ncols, sharex=True, sharey=True)
+    colours, handles = _style.palette(cells.clones[chosen]), {}
+    dots = {"s": min(8, 20_000 / len(points) + 0.4), "linewidths": 0, "rasterized": True}
+    for panel, group in zip(panels, groups, strict=True):
+        now = np.isin(cells.time, group)
+        panel.scatter(*points[~now].T, c="#f0f0f0", **dots)
+        panel.scatter(*points[now].T, c="#c8c8c8", **dots)
+        for clone in chosen:
+            own, label = now & (cells.clone == clone), cells.clones[clone]
+            area = size * (1 + np.searchsorted(group, cells.time[own])) / (len(group) + 1) * 2
+            panel.scatter(*points[own].T, s=area, color=colours[label], edgecolors="black", linewidths=0.3)
+            [handles[label]] = panel.plot([], [], "o", color=colours[label], markersize=4)
+        panel.set(xticks=[], yticks=[])
+        panel.set_title(f"Time {listing(cells.times[group])}", fontsize=9)
+        panel.spines[:].set_visible(False)
+    panels[0].set_xlabel(_style.text(name), fontsize=7, loc="left", color=_style.GREY)
+    side_legend(panels, [(handle, _short(label)) for label, handle in handles.items()], "Clone")
+    return panels[0] if len(panels) == 1 else panels
+
+
+def _embedding(adata: Data, basis: str | None) -> tuple[str, Floats]:
+    mods = _store.modalities(adata)
+    held = {name: holder for holder in (*mods.values(), adata) for name in holder.obsm if name not in mods}
+    wanted = _USUAL_BASES if basis is None else [basis]
+    name = next((name for want in wanted for name in (f"X_{want}", want) if name in held), None)
+    if name is None and basis is not None and held:
+        raise ValueError(unknown("embedding", basis, held))
+    if name is None:
+        raise ValueError(
+            f"Run `sc.tl.umap` first, or pass `basis=`, an entry of `obsm`: {listing(held) or 'none yet'}."
+        )
+    points = np.asarray(held[name].obsm[name])
+    if points.ndim != 2 or points.shape[1] < 2:
+        raise ValueError(f"`obsm[{name!r}]` is no embedding: it needs two dense columns.")
+    points = points[:, :2].astype(float)
+    if not held[name].obs_names.equals(adata.obs_names):
+        points = np.vstack([points, [np.nan, np.nan]])[held[name].obs_names.get_indexer(adata.obs_names)]
+    return name.removeprefix("X_"), points
+
+
+def _short(label: str) -> str:
+    """Clones that are named by their barcodes can have very long names."""
+    return label if len(label) <= _LONGEST_NAME else f"{label[:18]}…{label[-8:]}"

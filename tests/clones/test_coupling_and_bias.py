@@ -1,0 +1,92 @@
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import clades as cl
+
+
+@pytest.mark.parametrize("method", ["sw", "weinreb", "jaccard"])
+def test_coupling_equals_cospar(larry, real_data, method):
+    cl.pp.setup(larry)
+    cl.tl.fate_coupling(larry, time=6, method=method, n_permutations=0)
+    expected = pd.read_csv(real_data / "expected" / f"larry_day6_coupling_{method}.csv", index_col=0)
+    pd.testing.assert_frame_equal(cl.get.fate_coupling(larry), expected, check_names=False, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["sw", "weinreb", "jaccard"])
+def test_lineages_are_found_with_support(two_lineages, reopen, method):
+    cl.tl.fate_coupling(two_lineages, time="D10", method=method, n_permutations=200, key_added=method)
+    cl.tl.fate_hierarchy(two_lineages, key=method, n_boot=30)
+    adata = reopen(two_lineages)
+    tests = cl.get.coupling_tests(adata, key=method).query("pval_adj < 0.05 and z_score > 0")
+    assert set(zip(tests["state1"], tests["state2"], strict=True)) == {("A", "B/1"), ("$D$", "C")}
+    tree = cl.get.fate_hierarchy(adata, key=method)
+    assert set(tree["states"][:2]) == {"A, B/1", "$D$, C"}
+    assert tree["support"].tolist() == [1, 1, 1]
+
+
+def test_results_do_not_depend_on_the_order_or_the_form_of_the_cells(two_lineages):
+    counts = two_lineages.obs.groupby(["clone", "day", "state"]).size().rename("count").reset_index()
+    shuffled = two_lineages[np.random.default_rng(0).permutation(two_lineages.n_obs)]
+    tables = []
+    for adata in (two_lineages, shuffled, cl.io.from_counts(counts)):
+        cl.tl.fate_coupling(adata, n_permutations=20, states=["$D$", "A", "B/1", "C"])
+        cl.tl.fate_bias(adata, fates="A")
+        tables.append([cl.get.fate_coupling(adata), cl.get.fate_bias(adata), cl.get.diversity(adata)])
+    for others in tables[1:]:
+        for first, other in zip(tables[0], others, strict=True):
+            pd.testing.assert_frame_equal(first, other)
+
+
+def test_states_that_share_only_a_time_are_not_coupled(from_rows):
+    """Clones live at one time, and each time has its own states: only a null that keeps times holds its level."""
+    generator, pvals, bias = np.random.default_rng(0), [], []
+    for _ in range(40):
+        sizes = generator.geometric(0.2, 80)
+        cells = [(c, 2 + c % 2) for c in np.repeat(np.arange(80), sizes)]
+        adata = from_rows((c, day, generator.choice(list("ABCD" if day == 2 else "DEFG"))) for c, day in cells)
+        cl.tl.fate_coupling(adata, n_permutations=99)
+        cl.tl.fate_bias(adata)
+        pvals += cl.get.coupling_tests(adata).query("coupling > 0")["pval"].tolist()
+        bias += cl.get.fate_bias(adata)["pval"].tolist()
+    assert np.mean(np.array(pvals) <= 0.05) < 0.1
+    assert 0.42 < np.mean(pvals) < 0.58
+    assert np.mean(np.array(bias) <= 0.05) < 0.05
+
+
+@pytest.mark.parametrize("alternative", ["greater", "less", "two-sided"])
+def test_bias_at_one_time_is_fishers_test(two_lineages, reopen, alternative):
+    cl.tl.fate_bias(two_lineages, time=10, fates=["A", "C"], alternative=alternative)
+    table = cl.get.fate_bias(reopen(two_lineages))
+    late = two_lineages.obs.query("day == 10")
+    for row in table.iloc[::5].itertuples():
+        square = pd.crosstab(late["clone"] == row.clone, late["state"] == row.fate)
+        assert row.pval == pytest.approx(stats.fisher_exact(square, alternative).pvalue, rel=1e-8)
+    np.testing.assert_allclose(table["pval_adj"], stats.false_discovery_control(table["pval"]))
+
+
+def test_bias_over_times_adds_up_draws_from_each(from_rows):
+    rows = [("x", 2, "A")] * 2 + [("x", 2, "B"), ("y", 2, "A")] + [("y", 2, "B")] * 4
+    adata = from_rows(rows + [("x", 4, "A")] * 2 + [("y", 4, "A"), ("y", 4, "B"), ("y", 4, "B"), (None, 4, "A")])
+    cl.tl.fate_bias(adata, fates="A")
+    row = cl.get.fate_bias(adata).iloc[0]
+    early, late = stats.hypergeom(8, 3, 3), stats.hypergeom(5, 3, 2)
+    assert row["pval"] == pytest.approx(
+        sum(early.pmf(i) * late.pmf(j) for i, j in product(range(4), repeat=2) if i + j >= 4)
+    )
+    assert row["expected_fraction"] == pytest.approx((early.mean() + late.mean()) / 5)
+
+
+def test_what_cannot_be_tested_is_refused(two_lineages):
+    table = pd.DataFrame({"clone": ["a", "b"], "Day3_A": [1.5, 2], "Day3_B": [1, 0]})
+    with pytest.raises(ValueError, match="not whole numbers"):
+        cl.tl.fate_coupling(cl.io.from_counts(table))
+    with pytest.raises(ValueError, match="only totals"):
+        cl.tl.fate_bias(cl.io.from_counts(table.rename(columns={"clone": "group"}), founders=3))
+    with pytest.raises(ValueError, match="Choose from: 3, 10"):
+        cl.tl.fate_coupling(two_lineages, time=6)
+    with pytest.raises(ValueError, match=r"Run `cl\.tl\.fate_coupling` first"):
+        cl.tl.fate_hierarchy(two_lineages)
