@@ -68,7 +68,7 @@ def _from_adjacency(sources: Iterable[Any], table: pd.DataFrame) -> Pairs:
 def _marks_edge(entry: str, place: str) -> bool:
     if is_no_value(entry) or entry.lower() in ("0", "false", "none"):
         return False
-    weight = 1 if entry.lower() == "true" else pd.to_numeric(entry, errors="coerce")
+    weight = 1 if entry.lower() == "true" else pd.to_numeric(entry.replace(",", "."), errors="coerce")
     if not weight >= 0:
         raise ValueError(f"The adjacency table has {entry!r} at {place}. Use 1 for an edge and 0 for none.")
     return bool(weight > 0)

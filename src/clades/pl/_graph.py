@@ -38,7 +38,7 @@ def state_graph(adata: Data, *, ax: Axes | None = None) -> Axes:
     canvas = _Canvas(_style.axes(ax, (placement.size[0] + 0.2, placement.size[1] + 0.2)), graph, placement, ax is None)
     colors = _style.state_colors(adata)
     for state, name in enumerate(graph.network.states):
-        outline = {"edgecolor": "black", "linewidth": 1.6} if state in graph.roots else {}
+        outline: dict[str, Any] = {"edgecolor": "black", "linewidth": 1.6} if state in graph.roots else {}
         canvas.node(state, _style.text(name), colors.get(name, "white"), **outline)
     for edge in range(graph.network.n_edges):
         canvas.arrow(edge, linewidth=1.0, color=INK)
@@ -105,7 +105,9 @@ class _Canvas:
 
     def __init__(self, ax: Axes, graph: StateGraph, placement: Placement, is_full_size: bool) -> None:
         self.ax, self.network, self.placement = ax, graph.network, placement
-        self.zoom = 1.0 if is_full_size else min(1.0, *(ax.bbox.size / ax.figure.dpi / placement.size * 0.92))
+        self.zoom = (
+            1.0 if is_full_size else min(1.0, 0.92 * np.divide(ax.bbox.size, placement.size).min() / ax.figure.dpi)
+        )
         self.nodes: dict[int, Text] = {}
         ax.set(xlim=(0, placement.size[0]), ylim=(-placement.size[1], 0), xticks=[], yticks=[], aspect="equal")
         ax.spines[:].set_visible(False)

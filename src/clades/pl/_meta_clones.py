@@ -140,7 +140,7 @@ def meta_clone_composition(
     table, states = _grouped_counts(adata, groupby)
     group, groups = pd.factorize(table["group"])
     sampled = _store.lineage(adata).times
-    cells = np.zeros((len(groups), len(sampled), len(states)))
+    cells: np.ndarray = np.zeros((len(groups), len(sampled), len(states)))
     np.add.at(cells, (group, sampled.searchsorted(table["time"]), states.get_indexer(table["state"])), table["cells"])
     if times is not None:
         chosen = time_positions(_store.read_times(adata, times), sampled)

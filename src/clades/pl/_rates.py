@@ -153,7 +153,7 @@ def trajectories(
             color, seen = colors[state], rows[rows["observed"].notna()]
             line = {"linewidth": 1.1} if (group, state) in backed else FAINT_LINE
             panel.plot(rows["time"], rows["predicted"], color=color, **line)
-            dots = {"markersize": 3.5, "markeredgewidth": 0, "clip_on": False, "zorder": 3}
+            dots: dict[str, Any] = {"markersize": 3.5, "markeredgewidth": 0, "clip_on": False, "zorder": 3}
             panel.plot(seen["time"], seen["observed"], markers[sample], color=color, **dots)
             if (group, state) in backed:
                 _band(panel, rows, color)
