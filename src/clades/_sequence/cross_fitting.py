@@ -1,0 +1,166 @@
+"""Fate prediction fold by fold: nothing that scores a clone has seen a cell of its family."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from scipy.special import softmax
+
+from .._parallel import seeds
+from .._types import Floats, Ints, Seed
+from .classifier import Candidates, Scorer, blend_weights, fit_classifier, training_set
+from .features import Features, fit_features
+from .matrices import Matrix
+from .records import FATE_MODELS, Architecture, Classifier
+from .sequences import Profiles, Sequences
+from .training import run_fits
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The clones that have both inputs and an outcome, in folds."""
+
+    matrix: Matrix
+    is_genes: bool
+    sequences: Sequences
+    times: Ints
+    profiles: Profiles
+    clones: Ints
+    fold: Ints
+
+    @property
+    def family(self) -> Ints:
+        return self.sequences.family[self.clones]
+
+    @property
+    def n_folds(self) -> int:
+        return int(self.fold.max()) + 1
+
+    @property
+    def family_fold(self) -> Ints:
+        """A family of no fold, and family -1, get ``n_folds``: the number of the model that learns from all clones."""
+        fold = np.full(self.sequences.family.max() + 2, self.n_folds)
+        fold[self.family] = self.fold
+        return fold
+
+    @property
+    def cell_fold(self) -> Ints:
+        return self.family_fold[self.sequences.cell_family]
+
+    def features(
+        self,
+        fold: int,
+        architecture: Architecture,
+        rng: np.random.Generator,
+        device: torch.device,
+        include: Ints | None = None,
+    ) -> Features:
+        """Select genes and train the encoder on cells of the input times, without the families of ``fold``.
+
+        Later cells would tie a clone's private expression to its fate, and so give away the validation clones.
+        """
+        allowed = (self.cell_fold != fold) | (fold == self.n_folds)
+        cells = np.flatnonzero(allowed & (self.sequences.steps(self.times) >= 0))
+        genes = (self.matrix, cells) if self.is_genes else None
+        return fit_features(self.profiles, self.clones[self.fold != fold], genes, architecture, rng, device, include)
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    models: list[Classifier]  # one for each fold, then the one trained on all clones
+    probabilities: dict[str, np.ndarray]
+    cell_scores: Floats  # NaN for cells of other times
+    cell_sharpness: Floats
+
+
+def fit_fold(
+    problem: Problem,
+    features: Features,
+    profiles: Profiles,
+    label: Ints,
+    fold: int,
+    architecture: Architecture,
+    rng: np.random.Generator,
+) -> Candidates:
+    """Train on the clones outside ``fold``."""
+    train = problem.fold != fold
+    data = training_set(features, profiles, problem.clones[train], problem.family[train], label[train], rng)
+    return fit_classifier(data, label[train], int(label.max()) + 1, architecture, rng)
+
+
+def cross_fit(
+    problem: Problem,
+    label: Ints,
+    architecture: Architecture,
+    *,
+    blend: bool,
+    rng: Seed,
+    n_jobs: int | None,
+    device: torch.device,
+) -> CrossFit:
+    """Out-of-fold probabilities from each of ``FATE_MODELS``, and calibrated scores for every early cell."""
+    shuffle_seed, *fold_seeds = seeds(rng, problem.n_folds + 2)
+    shuffled = problem.profiles.shuffled(problem.clones, np.random.default_rng(shuffle_seed))
+    work = partial(_one_fold, problem, shuffled, label, architecture, blend, device)
+    results = run_fits(work, list(enumerate(fold_seeds)), n_jobs, "Training folds")
+
+    n_fates = label.max() + 1
+    probabilities = {name: np.zeros((len(label), n_fates)) for name in FATE_MODELS}
+    cell_logits = np.full((problem.matrix.shape[0], n_fates), np.nan)
+    for fold, (_, logits, cells, evidence) in enumerate(results):
+        cell_logits[cells] = evidence
+        for name, values in logits.items():
+            probabilities[name][problem.fold == fold] = softmax(values, axis=1)
+    models = [result[0] for result in results]
+    step, log_prior = problem.sequences.steps(problem.times), models[-1].log_prior
+    sharpness = _cell_sharpness(problem, label, cell_logits, log_prior)
+    return CrossFit(models, probabilities, cell_scores(cell_logits, step, sharpness, log_prior), sharpness)
+
+
+def cell_scores(evidence: Floats, step: Ints, sharpness: Floats, log_prior: Floats) -> Floats:
+    """Probabilities from cells' log odds beyond the prior; NaN where ``step`` is -1."""
+    scores = np.full(evidence.shape, np.nan, dtype=np.float32)
+    early = step >= 0
+    scores[early] = softmax(log_prior + sharpness[step[early], None] * evidence[early], axis=1)
+    return scores
+
+
+def _one_fold(
+    problem: Problem,
+    shuffled: Profiles,
+    label: Ints,
+    architecture: Architecture,
+    blend: bool,
+    device: torch.device,
+    task: tuple[int, np.random.SeedSequence],
+) -> tuple[Classifier, dict[str, Floats], Ints, Floats]:
+    fold, rng = task[0], np.random.default_rng(task[1])
+    features = problem.features(fold, architecture, rng, device)
+    fitted = fit_fold(problem, features, problem.profiles, label, fold, architecture, rng)
+    model, test = fitted.blend if blend else fitted.network, problem.clones[problem.fold == fold]
+    logits = {}
+    if len(test):
+        ablated = fit_fold(problem, features, shuffled, label, fold, architecture, rng)
+        for name, one in (("final", model), ("network", fitted.network), ("linear", fitted.linear)):
+            logits[name] = Scorer(one, device).logits(problem.profiles, test)
+        logits["shuffled"] = Scorer(ablated.blend if blend else ablated.network, device).logits(shuffled, test)
+        # Of all clones: a fold's own shares would lean against its test clones, and score below chance.
+        logits["majority"] = np.tile(np.log(np.bincount(label)), (len(test), 1))
+    step = problem.sequences.steps(problem.times)
+    cells = np.flatnonzero((problem.cell_fold == fold) & (step >= 0))
+    alone = Profiles.of_cells(problem.matrix, step, len(problem.times))
+    return model, logits, cells, Scorer(model, device).logits(alone, cells) - model.log_prior
+
+
+def _cell_sharpness(problem: Problem, label: Ints, evidence: Floats, log_prior: Floats) -> Floats:
+    """One cell is noisier than a clone's mean, so its log odds need a factor of their own at each time."""
+    pool, row = problem.sequences.pooling(problem.times)
+    sharpness = np.zeros(len(problem.times))
+    for t, rows in enumerate(row[problem.clones].T):
+        members = pool[rows[rows >= 0]].tocoo()
+        truth = label[rows >= 0][members.row]
+        sharpness[t] = blend_weights(evidence[None, members.col], log_prior, truth, members.data)[0][0]
+    return sharpness

@@ -1,0 +1,73 @@
+"""A stored fate model, joined again with the cells that it was trained on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.special import softmax
+
+from .. import _store
+from .._checks import warn
+from .._sequence.classifier import Scorer
+from .._sequence.matrices import Matrix
+from .._sequence.records import FatePrediction
+from .._sequence.sequences import Profiles, Sequences
+from .._store import layout
+from .._types import Data, Floats, Ints
+from ._sequence_inputs import model_steps, read_like, read_sequences
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The model's clones that are still there, each with the fold whose scorer never saw it."""
+
+    record: FatePrediction
+    scorers: list[Scorer]
+    genes: Ints  # those that any scorer reads
+    matrix: Matrix
+    sampled: Floats
+    sequences: Sequences
+    profiles: Profiles
+    clones: Ints
+    fold: Ints
+    observed: Ints
+
+
+def read_trained(adata: Data, key: str, layer: str | None, device: torch.device) -> Trained:
+    """Refuses a model without genes, and expression that is no longer what the model learned from."""
+    ref = (layout.FATE_PREDICTION, key)
+    record = _store.load(adata, ref, FatePrediction)
+    if record.source.use_rep is not None:
+        raise ValueError(
+            f"This model was trained on the embedding {record.source.use_rep!r}, so it knows no genes. "
+            "Run `cl.tl.predict_fate` without `use_rep`."
+        )
+    genes = reduce(np.union1d, [model.reader.genes for model in record.fold_models])
+    matrix, _ = read_like(adata, record.source, genes, layer=layer, missing_genes=None)
+    cells, sequences, _ = read_sequences(adata, record.tags)
+    clones = pd.Index(sequences.names).get_indexer(pd.Index(record.clones))
+    profiles = sequences.profiles(matrix, model_steps(record.times, cells.times), clones)
+    kept = (clones >= 0) & profiles.seen[clones].any(axis=1)
+    if not kept.any():
+        raise ValueError(
+            "None of the model's clones has cells of its input times here. Use the data it was trained on."
+        )
+    scorers = [Scorer(model, device) for model in record.fold_models]
+    clones, fold = clones[kept], record.fold[kept]
+    if not _store.is_subset(adata, ref):
+        now = softmax(scorers[0].logits(profiles, clones[fold == 0]), axis=1)
+        if not np.allclose(now, record.probabilities["final"][kept][fold == 0], atol=0.01):
+            raise ValueError(
+                "The expression values have changed since `cl.tl.predict_fate` was run. Pass the `layer` that holds "
+                "the values it used, or run it again."
+            )
+    auroc = record.metrics.query("model == 'final' and metric == 'auroc'").iloc[0]
+    if auroc["ci_low"] <= 0.5:
+        warn(f"This model predicts fate no better than chance (AUROC {auroc['value']:.2f}), so its genes may be noise.")
+    return Trained(
+        record, scorers, genes, matrix, cells.times, sequences, profiles, clones, fold, record.observed[kept]
+    )
