@@ -1,0 +1,171 @@
+"""A random walk over cells whose flow between states follows differentiation rates.
+
+Cells that share a state, group and time form a pool. Every cell of a pool leaves for each next state with the same
+chance, in proportion to the rate, and otherwise moves to a neighbour in its pool. Seen from the level of states, the
+walk is then exactly the Markov chain of the rates, however many cells each state has and wherever they lie.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from .._rates.model import Network
+from .._types import Bools, Floats, Ints
+
+STALLED = 5e-4  # of the fastest exit rate: cells this slow borrow their neighbours' fates
+DRIFT = 1.5  # log odds of a step towards the next states, against one across
+ENTRANCE = 0.25  # the share of a pool, nearest to the source, that takes flow from cells without a neighbour in it
+TIE_BREAK = 1e-7
+
+Entries = tuple[Ints, Ints, Floats]  # rows, columns, values
+
+
+@dataclass(frozen=True)
+class _Cells:
+    graph: sparse.coo_array
+    state: Ints
+    regime: Ints
+    hops: Floats  # states × cells: steps along the graph to the nearest cell of each state
+
+
+def transition_matrix(
+    neighbours: sparse.csr_matrix, network: Network, rates: Floats, state: Ints, regime: Ints, step: float
+) -> sparse.csr_matrix:
+    """Cells × cells. ``rates`` are regimes × edges; each cell has a ``regime`` and a ``state`` (-1 for none).
+
+    The fastest cells change state with chance ``step``.
+    """
+    n, n_states = len(state), len(network.states)
+    graph = sparse.csr_array(neighbours, dtype=float)
+    graph = graph.maximum(graph.T) - sparse.diags_array(graph.diagonal())
+    graph.eliminate_zeros()
+    cells = _Cells(graph.tocoo(), state, regime, np.array([_hops(graph, state == s) for s in range(n_states)]))
+    size = np.zeros((len(rates), n_states + 1))
+    np.add.at(size, (regime, state), 1)
+    flow = _flow(network, rates, size[:, :-1] > 0)
+    flow *= step / max(flow.sum(axis=2).max(), np.finfo(float).tiny)
+    leaving = np.pad(flow.sum(axis=2), ((0, 0), (0, 1)))
+    stalled = leaving < STALLED * step
+
+    parts = [_within(cells, flow, leaving[regime, state], stalled[regime, state])]
+    parts += [_exits(cells, flow, stalled, source) for source in np.flatnonzero(flow.any(axis=(0, 2)))]
+    rows, columns, values = (np.concatenate(field) for field in zip(*parts, strict=True))
+    matrix = sparse.csr_matrix((values, (rows, columns)), (n, n))
+    return _break_ties(matrix, state, np.flatnonzero(~flow.any(axis=(0, 2)) & size[:, :-1].any(axis=0)))
+
+
+def _hops(graph: sparse.csr_array, sources: Bools) -> Floats:
+    """Breadth-first distances; the same large number for all cells that no path joins to the sources."""
+    hops = np.where(sources, 0, len(sources)).astype(np.float32)
+    frontier, level = np.flatnonzero(sources), 0
+    while len(frontier):
+        level += 1
+        reached = graph[frontier].indices
+        frontier = np.unique(reached[hops[reached] > level])
+        hops[frontier] = level
+    return hops
+
+
+def _flow(network: Network, rates: Floats, filled: Bools) -> Floats:
+    """Regimes × states × states. Flow into a pool without cells goes on to where that pool would have sent it."""
+    n_states = len(network.states)
+    flow = np.zeros((len(rates), n_states, n_states))
+    flow[:, network.source, network.target] = rates
+    for s in range(n_states):
+        onward = flow[:, s].sum(axis=1)
+        skipped = ~filled[:, s] & ((onward > 0) | ~filled[:, s].any())
+        shares = flow[skipped, s] / np.maximum(onward[skipped, None], np.finfo(float).tiny)
+        flow[skipped] += flow[skipped, :, s, None] * shares[:, None]
+        flow[skipped, :, s] = 0
+        flow[:, np.arange(n_states), np.arange(n_states)] = 0
+    return flow * filled[..., None]
+
+
+def _within(cells: _Cells, flow: Floats, leaving: Floats, stalled: Bools) -> Entries:
+    """Steps that keep the state: to neighbours in the pool, more often to those nearer the next states."""
+    state, regime, graph = cells.state, cells.regime, cells.graph
+    # A cell without a state steps to any neighbour that has one, and is never stepped to.
+    kept = (state[graph.col] >= 0) & ((state[graph.row] == state[graph.col]) | (state[graph.row] < 0))
+    local = graph.row[kept], graph.col[kept], graph.data[kept]
+    row, column, weight = map(np.concatenate, zip(local, _lifelines(local, state, stalled), strict=True))
+    kept = stalled[row] | (regime[row] == regime[column])
+    row, column, weight = row[kept], column[kept], weight[kept]
+
+    gain = np.zeros(len(row))
+    for source in np.flatnonzero(flow.any(axis=(0, 2))):
+        steps = np.flatnonzero((state[row] == source) & ~stalled[row])
+        here, there = row[steps], column[steps]
+        for target in np.flatnonzero(flow[:, source].any(axis=0)):
+            nearer = (cells.hops[target, here] - cells.hops[target, there]).clip(-1, 1)
+            gain[steps] += flow[regime[here], source, target] / leaving[here] * nearer
+    weight = weight * np.exp(DRIFT * gain)
+    total = np.bincount(row, weight, len(state))
+    alone = np.flatnonzero(total == 0)
+    values = np.concatenate([weight * (1 - leaving[row]) / total[row], 1 - leaving[alone]])
+    return np.concatenate([row, alone]), np.concatenate([column, alone]), values
+
+
+def _lifelines(local: Entries, state: Ints, stalled: Bools) -> Entries:
+    """Links from islands of stalled cells to the rest of their state, since each would be a terminal state of its own."""
+    row, column, weight = local
+    stated = state[row] >= 0
+    graph = sparse.csr_matrix((weight[stated], (row[stated], column[stated])), (len(state), len(state)))
+    island = csgraph.connected_components(graph, directed=False)[1]
+    lost = np.flatnonzero((state < 0) & (np.bincount(row, minlength=len(state)) == 0))
+    pairs = [(lost, np.resize(np.flatnonzero(state >= 0), len(lost)))]
+    for s in np.unique(state[state >= 0]):
+        members = np.flatnonzero(state == s)
+        shore = members[~stalled[members]]
+        if not len(shore):
+            shore = members[island[members] == np.bincount(island[members]).argmax()]
+        stranded = members[~np.isin(island[members], island[shore])]
+        landing = np.resize(shore, len(stranded))
+        pairs += [(stranded, landing), (landing[stalled[landing]], stranded[stalled[landing]])]
+    rows, columns = map(np.concatenate, zip(*pairs, strict=True))
+    return rows, columns, np.full(len(rows), weight.mean() if len(weight) else 1.0)
+
+
+def _exits(cells: _Cells, flow: Floats, stalled: Bools, source: int) -> Entries:
+    """Steps out of one state: to neighbours in the next pool or, for a cell with none, to that pool's nearest edge."""
+    state, regime, graph = cells.state, cells.regime, cells.graph
+    members = np.flatnonzero(state == source)
+    outward = (state[graph.row] == source) & (state[graph.col] != source)
+    row, column, weight = graph.row[outward], graph.col[outward], graph.data[outward]
+    parts = []
+    for target in np.flatnonzero(flow[:, source].any(axis=0)):
+        chance = flow[regime, source, target]
+        # Where the walk ends in the target, any of its cells will do; elsewhere the walk keeps its regime.
+        wanted = np.where(stalled[:, target], -1, np.arange(len(flow)))[regime]
+        kept = (state[column] == target) & (chance[row] > 0) & ((wanted[row] < 0) | (regime[column] == regime[row]))
+        total = np.bincount(row[kept], weight[kept], len(state))
+        parts.append((row[kept], column[kept], weight[kept] * chance[row[kept]] / total[row[kept]]))
+        unbridged = members[(total[members] == 0) & (chance[members] > 0)]
+        inside = np.flatnonzero(state == target)
+        inside = inside[np.argsort(cells.hops[source, inside], kind="stable")]
+        for one in np.unique(wanted[unbridged]):
+            rows, pool = unbridged[wanted[unbridged] == one], inside if one < 0 else inside[regime[inside] == one]
+            parts.append((rows, np.resize(pool[: int(np.ceil(ENTRANCE * len(pool)))], len(rows)), chance[rows]))
+    rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
+    return rows, columns, values
+
+
+def _break_ties(matrix: sparse.csr_matrix, state: Ints, ends: Ints) -> sparse.csr_matrix:
+    """Give cells with only one fate ahead a minute chance of returning to a cell with many.
+
+    GPCCA takes the cells most certain of a fate for that fate's macrostate. Without this, a committed progenitor is
+    as certain as the terminal cells themselves, and rounding decides between them.
+    """
+    backwards, n_fates = matrix.T.tocsr(), np.zeros(len(state), dtype=int)
+    for end in ends:
+        n_fates[csgraph.breadth_first_order(backwards, (state == end).argmax(), return_predecessors=False)] += 1
+    committed = (n_fates == 1) & ~np.isin(state, ends)
+    if n_fates.max() < 2 or not committed.any():
+        return matrix
+    rows = np.flatnonzero(committed)
+    hub = np.where(state >= 0, n_fates, 0).argmax()
+    returns = sparse.csr_matrix((np.full(len(rows), TIE_BREAK), (rows, np.full(len(rows), hub))), matrix.shape)
+    return sparse.diags(1 - TIE_BREAK * committed) @ matrix + returns

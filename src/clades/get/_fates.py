@@ -1,0 +1,181 @@
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import _store
+from .._branching.membership import Assignment
+from .._branching.study import Simulation, mean_and_error
+from .._checks import positions, warn
+from .._store import layout
+from .._types import Data, Floats
+from ._tidy import grid
+
+POTENCIES = np.array(["none", "unipotent", "bipotent", "multipotent"], dtype=object)
+
+
+def fates(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
+    """What one founding cell of each group gives rise to.
+
+    Returns
+    -------
+    A row for each ``group``, ``start`` and ``state``, with:
+
+    - ``probability``: the share of trials in which the state ever held ``min_cells`` cells, and ``se``, its Monte
+      Carlo standard error;
+    - ``mean_divisions`` and ``mean_arrival``: divisions along the lineage of the state's first cell, and when it
+      appeared, over the trials in which it did (NaN if in none);
+    - ``reached``: the exact chance of at least one such cell;
+    - ``capped``: the share of the group's trials in which a state outgrew ``max_cells``;
+    - ``ci_low, ci_high`` for ``probability``, where :func:`clades.tl.bootstrap` was run before the simulation.
+    """
+    result = load_simulation(adata, key)
+    table = _by_state(result)
+    n, appeared = result.settings.n_trials, result.divisions >= 0
+    probability = result.realised.mean(axis=2)
+    table["probability"] = probability.ravel()
+    table["mean_divisions"] = mean_and_error(result.divisions, appeared, axis=2)[0].ravel()
+    table["se"] = np.sqrt(probability * (1 - probability) / n).ravel()
+    table["mean_arrival"] = mean_and_error(result.arrival, appeared, axis=2)[0].ravel()
+    table["reached"] = result.reached.ravel()
+    table["capped"] = np.repeat(result.capped.ravel(), len(result.states))
+    if result.probability_draws is not None:
+        low, high = _interval(result, result.probability_draws)
+        table["ci_low"], table["ci_high"] = np.fmin(low, probability).ravel(), np.fmax(high, probability).ravel()
+    return table
+
+
+def potency(adata: Data, *, threshold: float = 0.05, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
+    """How many fates (terminal states, and states that no edge leaves) each group realises.
+
+    Returns
+    -------
+    A row for each ``group`` and ``start``. ``fates`` lists those realised in at least ``threshold`` of the trials,
+    ``n_fates`` counts them, and ``potency`` names that number. Different clones of a group may realise different
+    fates, so ``mean_fates`` is the number per trial, and ``multilineage`` the share of trials with two or more.
+    """
+    if not 0 < threshold <= 1:
+        raise ValueError(f"`threshold` is a share of the trials, above 0 and at most 1, not {threshold!r}.")
+    result = load_simulation(adata, key)
+    realised, names = result.realised[..., result.is_fate], result.states[result.is_fate]
+    table = grid({"group": result.groups}, {"start": result.states[result.settings.starts]})
+    common = (realised.mean(axis=2) >= threshold).reshape(len(table), -1)
+    table["potency"], table["n_fates"] = POTENCIES[common.sum(axis=1).clip(max=3)], common.sum(axis=1)
+    table["fates"] = [", ".join(names[row]) for row in common]
+    table["mean_fates"] = realised.sum(axis=3).mean(axis=2).ravel()
+    table["multilineage"] = (realised.sum(axis=3) >= 2).mean(axis=2).ravel()
+    return table
+
+
+def divisions(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
+    """The first cell of each state in each trial: ``group, start, trial, state, divisions, arrival``.
+
+    ``divisions`` counts those on the line from the founder to that cell. States that never appeared have no row.
+    """
+    result = load_simulation(adata, key)
+    appeared = result.divisions >= 0
+    group, start, trial, state = np.nonzero(appeared)
+    return pd.DataFrame(
+        {
+            "group": result.groups[group],
+            "start": result.states[result.settings.starts][start],
+            "trial": trial,
+            "state": result.states[state],
+            "divisions": result.divisions[appeared].astype(np.int64),
+            "arrival": result.arrival[appeared].astype(float),
+        }
+    )
+
+
+def division_comparisons(adata: Data, *, reference: Any = None, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
+    """How groups differ on the way to the first cell of each state: every pair, or each against ``reference``.
+
+    There is no p-value, since more trials would make any difference significant. The interval, which needs
+    :func:`clades.tl.bootstrap` before the simulation, says whether the data support a difference.
+
+    Returns
+    -------
+    Columns ``group1, group2, start, state``; ``difference`` in mean divisions (first less second), its Monte Carlo
+    ``se`` and ``log2_fold_change``; ``arrival_difference`` and ``arrival_se``; and ``ci_low, ci_high``.
+    """
+    result = load_simulation(adata, key)
+    first, second = np.triu_indices(len(result.groups), 1)
+    if reference is not None:
+        fixed = positions("group", str(reference), result.groups)[0]
+        first = np.delete(np.arange(len(result.groups)), fixed)
+        second = np.full_like(first, fixed)
+    table = _by_state(result, {"group1": result.groups[first], "group2": result.groups[second]})
+    mean, error = mean_and_error(result.divisions, result.divisions >= 0, axis=2)
+    table["difference"] = (mean[first] - mean[second]).ravel()
+    table["se"] = np.hypot(error[first], error[second]).ravel()
+    logged = np.log2(np.where(mean > 0, mean, np.nan))
+    table["log2_fold_change"] = (logged[first] - logged[second]).ravel()
+    mean, error = mean_and_error(result.arrival, result.divisions >= 0, axis=2)
+    table["arrival_difference"] = (mean[first] - mean[second]).ravel()
+    table["arrival_se"] = np.hypot(error[first], error[second]).ravel()
+    if (draws := result.division_draws) is not None:
+        table["ci_low"], table["ci_high"] = _interval(result, draws[:, first] - draws[:, second]).reshape(2, -1)
+    return table[(table["state"] != table["start"]) & table["difference"].notna()].reset_index(drop=True)
+
+
+def fate_probabilities(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
+    """Cells × states: the exact chance that a cell, or a descendant, is ever in each state.
+
+    A cell is followed from its own state and time, under its group's rates, to the end of the simulation but for at
+    least the last interval between samples. A clone can reach several states, so rows do not sum to 1.
+    """
+    states = load_simulation(adata, key).states
+    return _per_cell(adata, layout.keyed(layout.FATE_PROBABILITIES, key), states, layout.SIMULATION)
+
+
+def meta_clone_probabilities(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
+    """Cells × groups: the probabilities that :func:`clades.tl.assign_meta_clones` gave."""
+    groups = _store.load(adata, (layout.ASSIGNMENT, key), Assignment).groups
+    return _per_cell(adata, layout.keyed(layout.META_CLONE_PROBABILITIES, key), groups, layout.ASSIGNMENT)
+
+
+def assignment_accuracy(adata: Data, *, by_group: bool = False, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
+    """How often cells of held-out clones were assigned to their own group, at each time.
+
+    Returns
+    -------
+    Columns ``time``, (``group``,) ``n_cells``, ``accuracy``, ``baseline`` (the accuracy from state and time alone)
+    and ``confidence`` (the mean probability of the assigned group, which should be near the accuracy).
+    """
+    result = _store.load(adata, (layout.ASSIGNMENT, key), Assignment)
+    table = grid({"time": result.times}, {"group": result.groups})
+    table["n_cells"] = result.held_out.ravel()
+    sums = {"accuracy": result.correct, "baseline": result.correct_baseline, "confidence": result.confidence}
+    table = table.assign(**{name: values.ravel() for name, values in sums.items()}).query("n_cells > 0")
+    if not by_group:
+        table = table.drop(columns="group").groupby("time", as_index=False).sum()
+    return table.assign(**{name: table[name] / table["n_cells"] for name in sums}).reset_index(drop=True)
+
+
+def load_simulation(adata: Data, key: str) -> Simulation:
+    """The stored trials."""
+    result = _store.load(adata, (layout.SIMULATION, key), Simulation)
+    if _store.is_subset(adata, (layout.SIMULATION, key)):
+        warn("These fates were simulated before cells were dropped. Fit and simulate again for this subset's own.")
+    return result
+
+
+def _by_state(result: Simulation, groups: dict[str, np.ndarray] | None = None) -> pd.DataFrame:
+    starts = result.states[result.settings.starts]
+    return grid(groups or {"group": result.groups}, {"start": starts}, {"state": result.states})
+
+
+def _interval(result: Simulation, draws: Floats) -> Floats:
+    tail = (1 - (result.level or 0)) / 2
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "All-NaN slice")  # a state that appeared under no draw
+        return np.nanquantile(draws, [tail, 1 - tail], axis=0, method="weibull")
+
+
+def _per_cell(adata: Data, field: str, columns: np.ndarray, slot: layout.Slot) -> pd.DataFrame:
+    if field not in adata.obsm:
+        raise ValueError(f"`obsm[{field!r}]` has been deleted. Run `{slot.made_by}` again.")
+    return pd.DataFrame(np.array(adata.obsm[field]), index=adata.obs_names, columns=columns)

@@ -1,0 +1,91 @@
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from cellrank.kernels import UnidirectionalKernel
+from cellrank.kernels.mixins import ConnectivityMixin
+
+from .. import _store
+from .._branching.walk import transition_matrix
+from .._checks import listing, warn
+from .._store import layout
+from .._types import Data
+from ..get._rates import load_fit
+from ..tl._assign_meta_clones import cell_groups
+
+
+class RateKernel(ConnectivityMixin, UnidirectionalKernel):
+    """A CellRank kernel whose flow between states follows the fitted rates of each cell's group and time.
+
+    Within a state the walk follows the neighbour graph. Only differentiation rates are used, so scale factors are
+    not needed. Cells in no group follow the background's rates.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`clades.tl.fit_rates` and :func:`scanpy.pp.neighbors`. Of a MuData, CellRank is given the
+        modality that holds the genes.
+    key
+        The name of the fit.
+    conn_key
+        The neighbour graph in ``obsp``.
+
+    Examples
+    --------
+    >>> kernel = cl.kernels.RateKernel(adata).compute_transition_matrix()
+    >>> estimator = cellrank.estimators.GPCCA(kernel)
+    """
+
+    def __init__(self, adata: Data, key: str = layout.DEFAULT_KEY, conn_key: str = "connectivities") -> None:
+        fit = load_fit(adata, key)[0]
+        holder = _store.expression(adata)
+        if conn_key not in holder.obsp and f"{conn_key}_connectivities" not in holder.obsp:
+            others = f", or pass `conn_key=` one of {listing(holder.obsp)}" if len(holder.obsp) else ""
+            raise ValueError(f"There is no neighbour graph `obsp[{conn_key!r}]`. Run `sc.pp.neighbors` first{others}.")
+        super().__init__(holder, key=key, conn_key=conn_key)
+
+        cells, self._network = _store.lineage(adata), fit.network
+        self._state = np.append(pd.Index(fit.network.states).get_indexer(cells.states), -1)[cells.state]
+        group = cell_groups(adata, cells, fit.groupby, fit.groups)[0] % len(fit.groups)  # -1 is the background
+        # A cell without a time takes the middle of the experiment.
+        rates = fit.curves.at(np.append(cells.times, cells.times.mean()))[..., : fit.network.n_edges]
+        self._rates, regime = np.unique(rates.reshape(-1, fit.network.n_edges), axis=0, return_inverse=True)
+        self._regime = regime.reshape(rates.shape[:2])[group, cells.time]
+        ends = np.setdiff1d(np.arange(len(fit.network.states)), fit.network.source)
+        if len(empty := np.setdiff1d(ends, self._state)):
+            warn(f"No cell is in {listing(fit.network.states[empty])}, so the kernel leaves out the flow there.")
+
+    def compute_transition_matrix(self, step: float = 0.2) -> RateKernel:
+        """Compute the sparse cell-to-cell transition matrix.
+
+        Parameters
+        ----------
+        step
+            The chance that the fastest cells change state in one step. It sets how far a walk roams within a state,
+            and has no effect on where it ends.
+        """
+        if not isinstance(step, Real) or not 0 < step < 1:
+            raise ValueError(f"`step` is a chance above 0 and below 1, not {step!r}.")
+        params = {"step": float(step)}
+        if self._transition_matrix is None or params != self._params:
+            self.transition_matrix = transition_matrix(
+                self.connectivities, self._network, self._rates, self._state, self._regime, params["step"]
+            )
+            self._params: dict[str, Any] = params
+        return self
+
+    @classmethod
+    def from_adata(cls, adata: Data, key: str, copy: bool = False) -> RateKernel:
+        """Read the kernel that :meth:`write_to_adata` stored under ``key``, such as ``"T_fwd"``."""
+        if isinstance(adata, AnnData):
+            return super().from_adata(adata, key=key, copy=copy)
+        holder = _store.expression(adata)
+        stored = holder.uns[f"{key}_params"]
+        kernel = cls(adata, **stored["init"])
+        kernel.transition_matrix = holder.obsp[key].copy() if copy else holder.obsp[key]
+        kernel._params = dict(stored["params"])
+        return kernel

@@ -1,0 +1,206 @@
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import FigureBase
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from .. import _store
+from .._checks import one_of, positions, unknown
+from .._store import layout
+from .._types import Data
+from ..get import _fates as tables
+from ..get._progeny import clone_size_check as size_table
+from . import _style
+
+MAX_PANELS = 60
+
+
+def realisation(
+    adata: Data, *, groups: Any = None, states: Any = None, start: Any = None, key: str = "default", ax: Any = None
+) -> FigureBase:
+    """Bars of the chance that a founder realises each state, by group, with a panel for each starting state.
+
+    ``states`` are by default the fates. Whiskers are the bootstrap's intervals, or else two Monte Carlo errors.
+    """
+    result = tables.load_simulation(adata, key)
+    table = tables.fates(adata, key=key)
+    groups, starts = _choose("group", groups, result.groups), _choose("start", start, table["start"].unique())
+    states = _choose("state", states, result.states, result.is_fate)
+    if "ci_low" not in table:
+        table["ci_low"], table["ci_high"] = ((table["probability"] + k * table["se"]).clip(0, 1) for k in (-2, 2))
+    colors, width = _state_colors(adata, result.states), 0.84 / len(states)
+    size = (float(np.clip(len(groups) * (0.09 * len(states) + 0.25), 3.5, 16)), 2.4)
+    panels = _style.panels(len(starts), ax, size=size, ncols=1, sharex=True, sharey=True)
+    for panel, founder in zip(panels, starts, strict=True):
+        rows = table[table["start"] == founder].set_index(["state", "group"])
+        for i, state in enumerate(states):
+            one, x = rows.loc[state].loc[groups], np.arange(len(groups)) + (i + 0.5) * width - 0.42
+            panel.bar(x, one["probability"], width, color=colors[state], label=_style.text(state))
+            panel.vlines(x, one["ci_low"], one["ci_high"], color="0.2", linewidth=0.7)
+        crowded = len(groups) > 4 and max(map(len, groups)) > 4
+        tilt: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+        panel.set_xticks(range(len(groups)), [_style.text(group) for group in groups], **tilt)
+        panel.set(title=f"From one {_style.text(founder)}", ylabel=f"P(≥ {result.settings.min_cells} cells)")
+    panels[-1].set_ylim(bottom=0)
+    panels[0].legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
+    return panels[0].figure
+
+
+def divisions(
+    adata: Data,
+    *,
+    groups: Any = None,
+    states: Any = None,
+    start: Any = None,
+    value: Literal["divisions", "arrival"] = "divisions",
+    key: str = "default",
+    ax: Any = None,
+) -> FigureBase:
+    """Histograms of the divisions before each state's first cell, or of its ``"arrival"`` time, by group.
+
+    ``states`` are by default the fates, and ``start`` the first that was simulated. Triangles mark the means. Unless
+    ``groups`` names it, a group is left out of a panel if the state appeared in under 2% of its trials.
+    """
+    one_of("value", value, ("divisions", "arrival"))
+    result = tables.load_simulation(adata, key)
+    founder = _choose("start", start, result.states[result.settings.starts])[0]
+    table = tables.divisions(adata, key=key).query("start == @founder")
+    least = 1 if groups is not None else 0.02 * result.settings.n_trials
+    groups, colors = _choose("group", groups, result.groups), _group_colors(adata, result)
+    states = _choose("state", states, result.states, result.is_fate & np.isin(result.states, table["state"]))
+    panels = _style.panels(len(states), ax)
+    for panel, state in zip(panels, states, strict=True):
+        rows = table[(table["state"] == state) & table["group"].isin(groups)]
+        whole = np.arange(max(rows[value], default=0) + 2) - 0.5
+        edges = whole if value == "divisions" else np.histogram_bin_edges(rows[value], 20)
+        for group, one in rows.groupby("group", sort=False)[value]:
+            if len(one) >= least:
+                shares = np.histogram(one, edges)[0] / len(one)
+                panel.stairs(shares, edges, color=colors[group], linewidth=1.3, label=_style.text(group))
+                on_axis = {"transform": panel.get_xaxis_transform(), "clip_on": False}
+                panel.plot(one.mean(), 0.98, "v", color=colors[group], markersize=5, **on_axis)
+        panel.margins(y=0.12)
+        panel.xaxis.set_major_locator(MaxNLocator(6, integer=value == "divisions"))
+        label = "Divisions before first cell" if value == "divisions" else "Time of first cell"
+        panel.set(title=_style.text(state), xlabel=label)
+    panels[0].set_ylabel("Share of trials")
+    _legend(panels, [Line2D([], [], color=colors[group], label=_style.text(group)) for group in groups], ax)
+    return panels[0].figure
+
+
+def clone_size_check(adata: Data, *, groups: Any = None, key: str = "default", ax: Any = None) -> FigureBase:
+    """Observed (points) against simulated (lines) clone sizes at each time, with a panel for each group.
+
+    Curves give the share of clones with at least so many sequenced cells. Points that fall off later than their line
+    mean that clones differ more than one set of rates can explain.
+    """
+    table = size_table(adata, key=key)
+    groups, times = _choose("group", groups, table["group"].unique()), np.unique(table["time"])
+    colors = dict(zip(times, matplotlib.colormaps["viridis"](np.linspace(0, 0.85, len(times))), strict=True))
+    panels = _style.panels(len(groups), ax, ncols=4 if len(groups) < 13 else 5)
+    for panel, group in zip(panels, groups, strict=True):
+        for time, rows in table[(table["group"] == group) & (table["size"] > 0)].groupby("time"):
+            simulated, observed = (_tail(rows, column) for column in ("simulated", "observed"))
+            panel.plot(*simulated, color=colors[time], drawstyle="steps-pre", linewidth=1.2)
+            panel.plot(*observed, "o", color=colors[time], markersize=2.5)
+        panel.set(title=_style.text(group), xscale="log", yscale="log", ylim=(5e-4, 1.4))
+        panel.set_xlim(0.8, max(panel.get_xlim()[1], 12))
+        panel.set_xlabel("Sequenced cells")
+        if ax is not None or panel.get_subplotspec().is_first_col():  # type: ignore[union-attr]
+            panel.set_ylabel("Share at least as large")
+    handles = [Line2D([], [], color=color, linewidth=5, label=f"time {time:g}") for time, color in colors.items()]
+    handles += [Line2D([], [], color="0.2", label="simulated")]
+    if table["observed"].notna().any():
+        handles += [Line2D([], [], color="0.2", marker="o", markersize=3, linestyle="", label="observed")]
+    _legend(panels, handles, ax)
+    return panels[0].figure
+
+
+def fate_probabilities(
+    adata: Data,
+    *,
+    states: Any = None,
+    groups: Any = None,
+    basis: str | None = None,
+    key: str = "default",
+    ax: Any = None,
+    **scatter: Any,
+) -> FigureBase:
+    """Each cell's chance of giving rise to each of ``states`` (by default the fates), on an embedding.
+
+    With ``groups`` (labels, or ``"all"``), its probability of belonging to those meta-clones instead. ``basis`` is
+    a key of ``obsm``, with or without ``X_``. Further arguments go to :meth:`matplotlib.axes.Axes.scatter`.
+    """
+    if groups is None:
+        table, result = tables.fate_probabilities(adata, key=key), tables.load_simulation(adata, key)
+        columns, label = _choose("state", states, result.states, result.is_fate), "Chance of reaching the state"
+    elif states is None:
+        table, label = tables.meta_clone_probabilities(adata, key=key), "Probability of the group"
+        columns = _choose("group", None if isinstance(groups, str) and groups == "all" else groups, table.columns)
+    else:
+        raise ValueError("Pass `states` for fates or `groups` for meta-clones, not both.")
+    basis, points = _basis(adata, basis)
+    style = {"s": min(30_000 / len(points), 20), "cmap": "viridis", "vmin": 0, "vmax": 1, "linewidths": 0} | scatter
+    # Drawing the highest values last would overstate them wherever cells of different fates lie together.
+    order = np.random.default_rng(0).permutation(len(points))
+    panels = _style.panels(len(columns), ax, size=(2.6, 2.4))
+    for panel, column in zip(panels, columns, strict=True):
+        dots = panel.scatter(*points[order].T, c=table[column].to_numpy()[order], **{"rasterized": True} | style)
+        panel.set(title=_style.text(column), xticks=[], yticks=[])
+        panel.spines[:].set_visible(False)
+    panels[0].set_xlabel(_style.text(basis.removeprefix("X_").upper()), loc="left", color=_style.GREY)
+    panels[0].figure.colorbar(dots, ax=panels, label=label, shrink=0.8 if len(panels) < 5 else 0.4, aspect=25)
+    return panels[0].figure
+
+
+def _choose(what: str, wanted: Any, known: Any, default: Any = None) -> list[str]:
+    known = np.asarray(known, dtype=object)
+    if wanted is not None:
+        known = known[pd.unique(positions(what, wanted, known))]
+    elif default is not None and default.any():
+        known = known[default]
+    if not 1 <= len(known) <= MAX_PANELS:
+        raise ValueError(f"This plot shows from 1 to {MAX_PANELS} of each {what}, not {len(known)}. Choose which.")
+    return list(known)
+
+
+def _state_colors(adata: Data, states: Any) -> dict[str, str]:
+    return dict.fromkeys(states, _style.GREY) | _style.state_colors(adata)
+
+
+def _group_colors(adata: Data, result: Any) -> dict[str, str]:
+    groupby = _store.params(adata, (layout.RATES, result.fit_key))["groupby"]
+    return dict.fromkeys(result.groups, _style.GREY) | _style.colors(adata, groupby)
+
+
+def _tail(rows: pd.DataFrame, column: str) -> tuple[np.ndarray, np.ndarray]:
+    rows = rows[rows[column] > 0]
+    return rows["size"].to_numpy(), rows[column].to_numpy()[::-1].cumsum()[::-1]
+
+
+def _legend(panels: list[Axes], handles: list[Line2D], ax: Any) -> None:
+    """Beside the figure if it is ours, or else inside the last of the user's axes."""
+    if ax is None:
+        panels[0].figure.legend(handles=handles, frameon=False, loc="outside right upper", fontsize="small")
+    else:
+        panels[-1].legend(handles=handles, frameon=False, fontsize="small")
+
+
+def _basis(adata: Data, basis: str | None) -> tuple[str, np.ndarray]:
+    spaces = {**_store.expression(adata).obsm, **adata.obsm}
+    usual = ("X_umap", "X_spring", "X_emb", "X_draw_graph_fa", "X_tsne", "X_phate", "X_pca")
+    name = next((name for name in (usual if basis is None else (basis, f"X_{basis}")) if name in spaces), None)
+    if name is None:
+        raise ValueError(unknown("`basis`", basis or "X_umap", spaces))
+    points = np.asarray(spaces[name])
+    if points.ndim != 2 or points.shape[1] < 2:
+        raise ValueError(
+            f"`obsm[{name!r}]` is not an embedding. `basis` must name a dense array of two columns or more."
+        )
+    return name, points[:, :2]

@@ -1,0 +1,119 @@
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import FigureBase
+
+from .. import _store
+from .._checks import as_list, positions, whole_number
+from .._signatures.records import RankedGenes
+from .._store import layout
+from .._types import Data
+from ..get._signatures import ranked_genes, signature_expression
+from . import _style
+
+MAX_GENES = 60
+
+
+def volcano(
+    adata: Data,
+    *,
+    group: Any = None,
+    alpha: float = 0.05,
+    n_labels: int = 10,
+    genes: Any = None,
+    key: str = "default",
+    ax: Axes | None = None,
+) -> Axes:
+    """Fold change against p-value for one ``group`` (by default the first) of :func:`clades.tl.rank_genes`.
+
+    Genes with ``pval_adj`` below ``alpha`` take the colour of the side on which they are higher. The ``n_labels``
+    most significant of them are named, or else ``genes``.
+    """
+    result = _store.load(adata, (layout.RANKED_GENES, key), RankedGenes)
+    table = ranked_genes(adata, group=result.groups[0] if group is None else str(group), key=key)
+    group, reference = table.loc[0, ["group", "reference"]]
+    table["x"], table["y"] = table["log2_fold_change"], -np.log10(table["pval"].clip(lower=1e-300))
+    significant = table["pval_adj"] < alpha
+    named = table[significant].nlargest(whole_number("n_labels", n_labels, 0, MAX_GENES), "y")
+    if genes is not None:
+        named = table.iloc[positions("gene", genes, table["gene"])]
+    colors = _style.colors(adata, result.selection.groupby)
+    ax = _style.axes(ax, (4.8, 3.8))
+    ax.scatter(table["x"][~significant], table["y"][~significant], s=7, c=_style.FAINT, linewidths=0, rasterized=True)
+    sides = ((table["score"] > 0, group, colors.get(group)), (table["score"] < 0, reference, colors.get(reference)))
+    for side, name, color in sides:
+        rows = table[significant & side]
+        label = f"higher in {_style.text(name)} ({len(rows)})"
+        ax.scatter(rows["x"], rows["y"], s=12, color=color or "0.35", linewidths=0, label=label)
+    ax.axvline(0, color=_style.GREY, linewidth=0.6, zorder=0)
+    reach, top = max(table["x"].abs().max(), 0.1), max(table["y"].max(), 2) * 1.08
+    ax.set(xlim=(-1.45 * reach, 1.45 * reach), ylim=(0, top), xlabel="log2 fold change", ylabel="−log10 p")
+    _name_points(ax, named, reach, top)
+    ax.legend(frameon=False, fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2)
+    where = f"{_style.text(result.selection.state)}, time {result.selection.time:g}"
+    ax.set_title(f"{_style.text(group)} against {_style.text(reference)} ({where})")
+    return ax
+
+
+def violin(
+    adata: Data, *, genes: Any = None, groups: Any = None, n_genes: int = 4, key: str = "default", ax: Any = None
+) -> FigureBase:
+    """Expression by group in the cells that :func:`clades.tl.rank_genes` tested: violins of cells, dots for clones.
+
+    ``genes`` are by default the ``n_genes`` most significant, taking each tested group's best in turn.
+    """
+    result = _store.load(adata, (layout.RANKED_GENES, key), RankedGenes)
+    if genes is None:
+        best = np.argsort(-np.abs(result.score), axis=1, kind="stable").T.ravel()
+        genes = pd.unique(result.genes[best])[: whole_number("n_genes", n_genes, 1, MAX_GENES)]
+    genes = list(dict.fromkeys(map(str, as_list(genes))))
+    if not 1 <= len(genes) <= MAX_GENES:
+        raise ValueError(f"This plot shows from 1 to {MAX_GENES} genes, not {len(genes)}.")
+    table, colors = signature_expression(adata, genes, key=key), _style.colors(adata, result.selection.groupby)
+    shown = [group for group in colors if group in set(table["group"].unique())]
+    if groups is not None:
+        shown = [shown[i] for i in positions("group", groups, shown)]
+    elif result.reference is not None:
+        shown = [*result.groups, result.reference]
+    panels = _style.panels(len(genes), ax, size=(max(2.0, 0.3 * len(shown) + 0.6), 2.5))
+    jitter = np.random.default_rng(0)
+    for panel, gene in zip(panels, genes, strict=True):
+        for x, group in enumerate(shown):
+            rows = table[(table["gene"] == gene) & (table["group"] == group)]
+            if rows["expression"].nunique() > 1:
+                for body in as_list(
+                    panel.violinplot(rows["expression"], [x], widths=0.85, showextrema=False)["bodies"]
+                ):
+                    body.set(facecolor=colors[group], alpha=0.6)
+            means = rows.groupby("clone")["expression"].mean()
+            panel.scatter(x + jitter.uniform(-0.17, 0.17, len(means)), means, s=3, c="0.15", linewidths=0)
+            panel.hlines(means.mean(), x - 0.3, x + 0.3, color="black", linewidth=1.2)
+        tilt: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        labels = [_style.text(group) for group in shown]
+        panel.set_xticks(range(len(shown)), labels, **(tilt if max(map(len, shown)) > 3 else {}))
+        panel.set_title(_style.text(gene), style="italic")
+    panels[0].set_ylabel("Expression (log1p)")
+    return panels[0].figure
+
+
+def _name_points(ax: Axes, named: pd.DataFrame, reach: float, top: float) -> None:
+    """Names in a column on each side, spread so that none covers another."""
+    named = named.sort_values("y", ascending=False)
+    for sign, rows in named.groupby(np.where(named["x"] < 0, -1, 1)):
+        gap, level = top * min(0.05, 0.9 / len(rows)), top
+        for i, row in enumerate(rows.itertuples()):
+            level = max(min(level - gap, row.y), gap * (len(rows) - i))
+            ax.annotate(
+                _style.text(row.gene),
+                (row.x, row.y),
+                (sign * (rows["x"].abs().max() + 0.08 * reach), level),
+                ha="left" if sign > 0 else "right",
+                va="center",
+                fontsize="x-small",
+                style="italic",
+                arrowprops={"arrowstyle": "-", "color": _style.GREY, "linewidth": 0.4, "relpos": (sign < 0, 0.5)},
+            )

@@ -1,0 +1,236 @@
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any, Literal
+
+import numpy as np
+
+from .. import _store
+from .._checks import as_list, listing, one_of, positions, warn
+from .._rates.model import StateGraph
+from .._signatures import statistics
+from .._signatures.records import RankedGenes, RateGenes, Selection
+from .._store import layout
+from .._types import Data
+from ..get._rates import fit_times, load_fit
+from ..get._signatures import read_cells
+
+MIN_UNITS = 3  # on each side of a comparison
+MAX_TESTS = 50_000_000  # groups × genes
+
+
+def rank_genes(
+    adata: Data,
+    *,
+    state: Any = None,
+    time: Any = None,
+    groupby: str = layout.META_CLONE,
+    groups: Any = None,
+    reference: Any = "rest",
+    unit: Literal["clone", "cell"] = "clone",
+    layer: str | None = None,
+    use_raw: bool = False,
+    logged: bool | None = None,
+    key_added: str = layout.DEFAULT_KEY,
+    copy: bool = False,
+) -> Data | None:
+    """Find the genes in which groups of clones differ while their cells are in one state, at one time.
+
+    Parameters
+    ----------
+    adata
+        Data with genes, after :func:`clades.tl.meta_clones` or with a clone-level column of your own.
+    state, time
+        Whose cells to compare. By default the root of the state graph, at the first time at which it has cells.
+    groupby, groups
+        The column of the groups, and those to test. By default all with at least three units.
+    reference
+        The group to compare with, or ``"rest"`` for the clones of all other groups.
+    unit
+        ``"clone"``: a t test on each clone's mean expression. ``"cell"``: the paper's Wilcoxon test, whose p-values
+        are too small wherever sister cells resemble each other.
+    layer, use_raw
+        Where the expression is. By default ``X``, or ``raw.X`` if ``X`` is scaled.
+    logged
+        Whether the values are logged. By default they are taken to be unless they are whole numbers or exceed 20.
+        Others are scaled to 10,000 a cell and logged for the test; ``adata`` keeps them as they are.
+    key_added
+        The name of this result.
+    copy
+        Return a changed copy instead of writing in place.
+
+    Notes
+    -----
+    Writes ``uns["clades"]["ranked_genes"]``; read it with :func:`clades.get.ranked_genes`.
+    """
+    one_of("unit", unit, ("clone", "cell"))
+    adata = adata.copy() if copy else adata
+    chosen = read_cells(adata, _selection(adata, state, time, groupby, layer, use_raw, logged))
+    cell_group, labels = chosen.clone_group[chosen.clone], chosen.groups
+    unit_group = chosen.clone_group if unit == "clone" else cell_group
+    fixed = None if reference == "rest" else positions("reference", str(reference), labels)[0]
+    wanted = np.arange(len(labels)) if groups is None else np.unique(positions("group", groups, labels))
+    wanted = wanted[wanted != fixed]
+    n_units = np.bincount(unit_group, minlength=len(labels))
+    against = n_units.sum() - n_units if fixed is None else np.full(len(labels), n_units[fixed])
+    few = np.minimum(n_units, against)[wanted] < MIN_UNITS
+    where = f"{MIN_UNITS} {unit}s in {chosen.selection.state!r} at time {chosen.selection.time:g}"
+    if few.all() or (few.any() and groups is not None):
+        found = ", ".join(f"{label}: {n}" for label, n in zip(labels[:20], n_units, strict=False))
+        raise ValueError(
+            f"A comparison needs two different sides, each with {where}; the groups have {found}. "
+            "Choose other `groups`, `reference`, `state` or `time`."
+        )
+    if len(wanted) * len(chosen.genes) > MAX_TESTS:
+        raise ValueError(
+            f"{len(wanted):,} groups × {len(chosen.genes):,} genes is over {MAX_TESTS:,} tests. Name `groups`."
+        )
+    skipped, wanted = wanted[few], wanted[~few]
+
+    def sides(group_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        inside = group_of == wanted[:, None]
+        return inside, ~inside if fixed is None else np.broadcast_to(group_of == fixed, inside.shape)
+
+    inside, outside = sides(unit_group)
+    if unit == "clone":
+        clones = statistics.CloneMeans.of(chosen.values, chosen.clone)
+        units = clones.means
+        tests = [statistics.regress(clones, a | b, a * 1.0)[2:] for a, b in zip(inside, outside, strict=True)]
+        score, pval = np.stack(tests, axis=1)
+    elif fixed is None:
+        units = chosen.values
+        score, pval = statistics.rank_sum(units, inside)
+    else:
+        units = chosen.values
+        tests = [statistics.rank_sum(units[a | b], a[None, a | b]) for a, b in zip(inside, outside, strict=True)]
+        score, pval = np.concatenate(tests, axis=1)
+    means = ((side / side.sum(axis=1, keepdims=True)) @ units for side in (inside, outside))
+    expressed = chosen.values > 0
+    fractions = [
+        ((side / side.sum(axis=1, keepdims=True)) @ expressed).astype(np.float32) for side in sides(cell_group)
+    ]
+    result = RankedGenes(
+        selection=chosen.selection,
+        genes=chosen.genes,
+        groups=labels[wanted],
+        reference=None if fixed is None else labels[fixed],
+        n_clones=sides(chosen.clone_group)[0].sum(axis=1),
+        n_cells=sides(cell_group)[0].sum(axis=1),
+        score=score.astype(np.float32),
+        log2_fold_change=statistics.log2_fold_change(*means).astype(np.float32),
+        pval=pval,
+        fraction=fractions[0],
+        fraction_reference=fractions[1],
+    )
+    _store.save(
+        adata,
+        (layout.RANKED_GENES, key_added),
+        result,
+        params=asdict(chosen.selection) | {"groups": result.groups, "reference": reference, "unit": unit},
+        parents=[layout.SETUP],
+        columns=[groupby],
+    )
+    if len(skipped):
+        warn(f"{listing(labels[skipped])} were not tested: each side of a comparison needs {where}.")
+    return adata if copy else None
+
+
+def rank_genes_by_rate(
+    adata: Data,
+    *,
+    rates: Any = None,
+    rate_time: Any = None,
+    state: Any = None,
+    time: Any = None,
+    layer: str | None = None,
+    use_raw: bool = False,
+    logged: bool | None = None,
+    key: str = layout.DEFAULT_KEY,
+    key_added: str | None = None,
+    copy: bool = False,
+) -> Data | None:
+    """Rank genes by how their expression in one state, at one time, follows the fitted rates of the clones' groups.
+
+    The clone is the unit. Groups whose rate is not ``supported`` are left out.
+
+    Parameters
+    ----------
+    adata
+        Data with genes, after :func:`clades.tl.fit_rates`.
+    rates
+        An edge ``(source, target)``, a state for its net growth, or a list of these. By default the growth of
+        ``state`` and every edge out of it.
+    rate_time
+        When the rates are read. By default their mean from ``time`` to the last sample.
+    state, time, layer, use_raw, logged
+        As in :func:`rank_genes`.
+    key, key_added
+        The name of the fit, and of this result (by default the same).
+    copy
+        Return a changed copy instead of writing in place.
+
+    Notes
+    -----
+    Writes ``uns["clades"]["rate_genes"]``; read it with :func:`clades.get.rate_genes`.
+    """
+    adata = adata.copy() if copy else adata
+    fit = load_fit(adata, key)[0]
+    chosen = read_cells(adata, _selection(adata, state, time, fit.groupby, layer, use_raw, logged))
+    source, target = fit.network.states[fit.network.rate_source], fit.network.states[fit.network.rate_target]
+    wanted = np.flatnonzero(source == chosen.selection.state)
+    if rates is not None:
+        pairs = [as_list(one) for one in ([rates] if isinstance(rates, tuple) else as_list(rates))]
+        names = [" → ".join(str(label) for label in (pair * 2 if len(pair) == 1 else pair)) for pair in pairs]
+        wanted = positions("rate", names, source + " → " + target)
+    times = np.linspace(chosen.selection.time, fit.times[-1], 33) if rate_time is None else rate_time
+    times = fit_times(adata, fit, times)
+    group = positions("group", chosen.groups[chosen.clone_group], fit.groups)
+    values, supported = fit.curves.at(times).mean(axis=1), fit.supported(times).any(axis=1)
+
+    clones, rows, tested = statistics.CloneMeans.of(chosen.values, chosen.clone), [], []
+    for rate in wanted:
+        used, x = supported[group, rate], values[group, rate]
+        if used.sum() < 2 * MIN_UNITS or np.ptp(x[used]) < 1e-6:
+            continue
+        present = np.unique(group[used])
+        members = group == present[:, None]
+        by_group = (members / members.sum(axis=1, keepdims=True)) @ clones.means
+        rows.append((*statistics.regress(clones, used, x), statistics.correlate(values[present, rate], by_group)))
+        tested.append((rate, len(present)))
+    if not rows or (rates is not None and len(rows) < len(wanted)):
+        lacking = np.setdiff1d(wanted, [rate for rate, _ in tested])
+        raise ValueError(
+            f"{listing(source[lacking] + ' → ' + target[lacking])} must differ between groups in which it is supported, "
+            f"and those need {2 * MIN_UNITS} clones in {chosen.selection.state!r} at time {chosen.selection.time:g}. "
+            "Choose other `rates`, another `state` or another `time`."
+        )
+    (kept, n_groups), (slope, correlation, score, pval, group_correlation) = np.array(tested).T, np.stack(rows, axis=1)
+    small = (array.astype(np.float32) for array in (score, slope, correlation))
+    result = RateGenes(
+        chosen.selection, chosen.genes, source[kept], target[kept], n_groups, *small, pval, group_correlation
+    )
+    params = asdict(chosen.selection) | {"rates": rates, "rate_time": rate_time, "key": key}
+    _store.save(adata, (layout.RATE_GENES, key_added or key), result, params=params, parents=[(layout.RATES, key)])
+    return adata if copy else None
+
+
+def _selection(
+    adata: Data, state: Any, time: Any, groupby: str, layer: str | None, use_raw: bool, logged: bool | None
+) -> Selection:
+    if layer is not None and use_raw:
+        raise ValueError("Pass `layer` or `use_raw=True`, not both.")
+    cells = _store.lineage(adata)
+    if groupby == layout.META_CLONE and not _store.has_column(adata, groupby):
+        raise ValueError("There are no meta-clones. Run `cl.tl.meta_clones` first, or pass another `groupby`.")
+    if state is None:
+        graph = _store.load(adata, layout.STATE_GRAPH, StateGraph) if _store.exists(adata, layout.STATE_GRAPH) else None
+        if graph is None or len(graph.roots) != 1:
+            raise ValueError(f"Pass `state=`, the one whose cells to compare: {listing(cells.states)}.")
+        state = graph.network.states[graph.roots[0]]
+    code = positions("state", state, cells.states)
+    sampled = cells.time[np.isin(cells.state, code) & (cells.clone >= 0) & (cells.time >= 0)]
+    times = cells.times[[sampled.min(initial=len(cells.times) - 1)]] if time is None else _store.read_times(adata, time)
+    if len(code) != 1 or len(times) != 1:
+        raise ValueError("Name one `state` and one `time`: across several, groups would differ by their make-up alone.")
+    scale = "" if logged is None else "logged" if logged else "normalised"
+    return Selection(cells.states[code[0]], float(times[0]), groupby, layer, bool(use_raw), scale)
