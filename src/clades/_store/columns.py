@@ -37,7 +37,8 @@ def column(data: Data, key: str) -> pd.Series:
 
 def has_column(data: Data, key: str) -> bool:
     """Whether ``column`` would find ``key``."""
-    return any(key in table.obs for table in (data, *modalities(data).values()))
+    inner = modalities(data).items()
+    return key in data.obs or any(key in (col, f"{name}:{col}") for name, mod in inner for col in mod.obs)
 
 
 class MissingColumnError(KeyError, ValueError):

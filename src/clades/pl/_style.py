@@ -8,6 +8,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 
 from .. import _store
 from .._clones.labels import BACKGROUND, as_text, encode
@@ -57,7 +58,7 @@ def palette(labels: Iterable[str]) -> dict[str, str]:
     labels = list(labels)
     choices = (plt.rcParams["axes.prop_cycle"].by_key()["color"], palettes.default_20, palettes.default_28)
     cycle = next((c for c in choices if len(c) >= len(labels)), palettes.default_102)
-    return {label: cycle[i % len(cycle)] for i, label in enumerate(labels)}
+    return {label: to_hex(cycle[i % len(cycle)]) for i, label in enumerate(labels)}
 
 
 def colors(adata: Data, key: str) -> dict[str, str]:
