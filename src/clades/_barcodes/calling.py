@@ -37,7 +37,7 @@ class Reads:
         if self.umi is not None:
             key = key * np.uint64(0x9E3779B97F4A7C15) ^ self.umi
         _, first, row = np.unique(key, return_index=True, return_inverse=True)
-        return replace(self.take(first), count=np.bincount(row, self.count, len(first))), row
+        return replace(self.take(first), count=np.bincount(row, self.count, len(first)).astype(float)), row
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -34,7 +34,8 @@ def match_cells(wanted: Sequence[Name], known: Sequence[Name]) -> Ints:
         for i, place in {*_inside(rest, free), *((i, place) for place, i in _inside(free, rest))}:
             found.setdefault(i, []).append(place)
 
-    index, owner = np.full(len(wanted), -1), {}
+    index = np.full(len(wanted), -1)
+    owner: dict[int, int] = {}
     for i, options in sorted(found.items()):
         if len(options) > 1:
             raise _unclear(wanted[i], [known[place] for place in sorted(options)], "of the barcode table", "the data")
@@ -49,7 +50,7 @@ def match_cells(wanted: Sequence[Name], known: Sequence[Name]) -> Ints:
     return index
 
 
-def _inside(short: dict[int, Name], long: dict[int, Name]) -> Iterator[tuple[int, int]]:
+def _inside(short: dict[int, Name], long: dict[int, Name]) -> list[tuple[int, int]]:
     """Pairs in which the first name is a run of the second's words."""
     whole, without_number = defaultdict(list), defaultdict(list)
     for i, (batch, name) in short.items():
@@ -59,14 +60,16 @@ def _inside(short: dict[int, Name], long: dict[int, Name]) -> Iterator[tuple[int
             if len(words) > 1 and re.search(r"-\d+$", name):
                 without_number[batch, words[:-1]].append(i)
     lengths = {len(words) for _, words in (*whole, *without_number)}
+    pairs = []
     for j, (batch, name) in long.items():
         words = tuple(_SEPARATORS.split(name))
         for length in lengths:
             for start in range(len(words) - length + 1):
-                yield from ((i, j) for i in whole.get((batch, words[start : start + length]), ()))
-            # "ACGT-1" is "day3_ACGT", but not "ACGT-2".
-            if length <= len(words):
-                yield from ((i, j) for i in without_number.get((batch, words[-length:]), ()))
+                key = (batch, words[start : start + length])
+                pairs += [(i, j) for i in whole.get(key, ())]
+                if start + length == len(words):  # "ACGT-1" is "day3_ACGT", but not "ACGT-2"
+                    pairs += [(i, j) for i in without_number.get(key, ())]
+    return pairs
 
 
 def _examples(names: Sequence[Name]) -> str:

@@ -54,7 +54,7 @@ def fate_bias(counts: FateCounts, fates: Ints, alternative: str) -> FateBias:
     for power in np.unique(order_of_size):
         rows = np.flatnonzero(order_of_size == power)
         for block in np.array_split(rows, min(len(rows), 1 + len(rows) * len(fates) * 2 ** int(power) // _BLOCK)):
-            null = np.ones((len(block), len(fates), 1))
+            null: Floats = np.ones((len(block), len(fates), 1))
             for lib in np.flatnonzero(drawn[block].any(axis=0)):
                 sizes, index = np.unique(drawn[block, lib], return_inverse=True)
                 pmf = _hypergeometric(sizes, in_fate[lib], total[lib], log_factorial)[index]

@@ -50,8 +50,8 @@ def couple(counts: FateCounts, method: str, n_permutations: int, rng: Seed) -> C
         return Coupling(method, counts.times, counts.states, observed, None, None, None)
     cells = counts.whole_cells(MAX_SHUFFLED_CELLS, "Pass `n_permutations=0` for the coupling alone.")
     order = np.argsort(counts.library, kind="stable")
-    row = np.unique(counts.clone, return_inverse=True)[1]
-    row, state, library = (np.repeat(values[order], cells[order]) for values in (row, counts.state, counts.library))
+    clone = np.unique(counts.clone, return_inverse=True)[1]
+    row, state, library = (np.repeat(values[order], cells[order]) for values in (clone, counts.state, counts.library))
     libraries = np.split(state, np.flatnonzero(np.diff(library)) + 1)  # views, shuffled in place
     row *= table.shape[1]
     generator = np.random.default_rng(rng)
@@ -103,7 +103,8 @@ def _table(counts: FateCounts) -> Floats:
             f"{len(present):,} clones × {n_states} states is above the limit of {MAX_ENTRIES:,}. "
             "Select fewer with `states=` or `time=`."
         )
-    return np.bincount(row * n_states + counts.state, counts.cells, len(present) * n_states).reshape(-1, n_states)
+    sums = np.bincount(row * n_states + counts.state, counts.cells, len(present) * n_states)
+    return sums.reshape(-1, n_states).astype(float, copy=False)
 
 
 def _profiles(table: Floats | Ints, method: str) -> Floats:

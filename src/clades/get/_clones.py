@@ -42,7 +42,7 @@ def clone_adata(
 
     one_of("`values`", values, ("counts", "expression"))
     cells = require_clones(_store.lineage(adata))
-    times = np.arange(len(cells.times))
+    times: Ints = np.arange(len(cells.times))
     if time is not None:
         times = time_positions(_store.read_times(adata, time), cells.times)
     used = np.flatnonzero((cells.clone >= 0) & np.isin(cells.time, times) & (cells.weight > 0))

@@ -55,7 +55,7 @@ def read_barcode_tables(
             count = numbers(chunk, columns["count"]) if "count" in columns else np.ones(len(chunk))
             parts["count"].append(count.astype(np.float32))
             if "umi" in columns:
-                parts["umi"].append(pd.util.hash_array(chunk[columns["umi"]].to_numpy(), categorize=False))
+                parts["umi"].append(np.fromiter(map(hash, chunk[columns["umi"]].tolist()), np.int64).view(np.uint64))
             if suspect and len(cultures := cultures | set(chunk[suspect].unique())) > 1:
                 raise ValueError(
                     f"The column {suspect!r} of {describe(source)} has several values. If they were barcoded "

@@ -54,7 +54,7 @@ def write_csv(
     _store.params(adata, layout.SETUP)
     made = {}
     for name in names:
-        one_of("table", name, get.__all__)
+        one_of("table", name, dir(get))
         function = getattr(get, name)
         chosen = {"key": key} if key != layout.DEFAULT_KEY and "key" in inspect.signature(function).parameters else {}
         try:
@@ -72,7 +72,7 @@ def write_csv(
 
 
 def _table_names() -> list[str]:
-    returns = {name: inspect.signature(getattr(get, name)).return_annotation for name in get.__all__}
+    returns = {name: inspect.signature(getattr(get, name)).return_annotation for name in dir(get)}
     return [name for name, kind in returns.items() if kind == "pd.DataFrame"]
 
 

@@ -20,12 +20,12 @@ import pandas as pd
 
 from .._checks import listing, unknown
 from .._clones.labels import as_text
-from .._types import Floats
+from .._types import Floats, Labels
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _HEAD_LINES = 200
-_CHUNK_VALUES = 3_000_000
+_CHUNK_VALUES = 2_000_000
 _TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
 _GROUPED = r"[+-]?[1-9]\d{0,2}(?:%s\d{3})+"
 
@@ -171,6 +171,15 @@ def _clean(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
+def _texts(values: pd.Series) -> Labels:
+    if values.dtype == object and pd.api.types.infer_dtype(values, skipna=False) == "string":
+        stripped = list(map(str.strip, values.to_numpy()))
+        if all(map(str.isascii, stripped)):  # nearly always, and several times faster
+            return np.array(stripped, dtype=object)
+    codes, distinct = pd.factorize(values)
+    return np.array([*(_clean(as_text(value)) for value in distinct.tolist()), ""], dtype=object)[codes]
+
+
 def _tidy(table: pd.DataFrame) -> pd.DataFrame:
     """Text without stray spaces, and no empty rows."""
     columns, filled = {}, np.zeros(len(table), dtype=bool)
@@ -179,10 +188,9 @@ def _tidy(table: pd.DataFrame) -> pd.DataFrame:
             columns[name] = values
             filled |= values.notna().to_numpy()
             continue
-        codes, distinct = pd.factorize(values)
-        texts = np.array([*(_clean(v if type(v) is str else as_text(v)) for v in distinct.tolist()), ""], dtype=object)
-        columns[name] = pd.Series(texts[codes], index=table.index, dtype=object)
-        filled |= (texts != "")[codes]
+        texts = _texts(values)
+        columns[name] = pd.Series(texts, index=table.index, dtype=object)
+        filled |= texts != ""
     tidy = pd.DataFrame(columns, copy=False)
     return tidy if filled.all() else tidy[filled]
 

@@ -38,6 +38,7 @@ def clones(
     """
     cells = _store.lineage(adata)
     name, points = _embedding(adata, basis)
+    x, y = points.T
     if clones is None:
         sizes = get.clone_sizes(adata).groupby("clone")["cells"].agg(["size", "sum"])
         clones = sizes.nlargest(3, ["size", "sum"]).index
@@ -51,15 +52,15 @@ def clones(
     ncols = 3 if len(groups) in (5, 6) else 4
     panels = _style.panels(len(groups), ax, size=(2.7, 2.5), ncols=ncols, sharex=True, sharey=True)
     colours, handles = _style.palette(cells.clones[chosen]), {}
-    dots = {"s": min(8, 20_000 / len(points) + 0.4), "linewidths": 0, "rasterized": True}
+    dots: dict[str, Any] = {"s": min(8, 20_000 / len(points) + 0.4), "linewidths": 0, "rasterized": True}
     for panel, group in zip(panels, groups, strict=True):
         now = np.isin(cells.time, group)
-        panel.scatter(*points[~now].T, c="#f0f0f0", **dots)
-        panel.scatter(*points[now].T, c="#c8c8c8", **dots)
+        panel.scatter(x[~now], y[~now], color="#f0f0f0", **dots)
+        panel.scatter(x[now], y[now], color="#c8c8c8", **dots)
         for clone in chosen:
             own, label = now & (cells.clone == clone), cells.clones[clone]
             area = size * (1 + np.searchsorted(group, cells.time[own])) / (len(group) + 1) * 2
-            panel.scatter(*points[own].T, s=area, color=colours[label], edgecolors="black", linewidths=0.3)
+            panel.scatter(x[own], y[own], s=area, color=colours[label], edgecolors="black", linewidths=0.3)
             [handles[label]] = panel.plot([], [], "o", color=colours[label], markersize=4)
         panel.set(xticks=[], yticks=[])
         panel.set_title(f"Time {listing(cells.times[group])}", fontsize=9)

@@ -51,7 +51,7 @@ class Tied:
         self.unmatched: list[str] = []
         batches = np.full(adata.n_obs, "", dtype=object)
         if names is not None:
-            present = np.unique(reads.cell)
+            present = np.flatnonzero(np.bincount(reads.cell))
             names = [names[i] for i in present]
             place = _places(adata, names, batch_key)
             self.unmatched = [names[i][1] for i in np.flatnonzero(place < 0)]
