@@ -93,16 +93,18 @@ def many_clones(n_clones=60_000, n_columns=240, n_types=12):
     counts = sparse.csr_array(rng.poisson(rng.lognormal(2.6, 1, (n_clones, 1)) * shares[kind]).astype(float))
     seconds, result = common.timed(lambda: describe(counts, np.arange(n_clones), Clustering(), range(10), 0))
     purity = pd.crosstab(result.label, kind[result.clones]).max(axis=1).sum() / len(result.label)
-    print(
-        f"\n{n_clones:,} clones × {n_columns}: {seconds:.1f} s, {len(result.stability)} meta-clones, purity {purity:.2f}"
-    )
+    print(f"\n{n_clones:,} clones × {n_columns}: {seconds:.1f} s")
+    print(f"{len(result.stability)} meta-clones, in which {purity:.0%} of the clones are of the commonest type")
 
 
 def proposal(name, adata, root):
     known = set(cl.get.state_graph(adata).itertuples(index=False))
-    seconds = common.timed(lambda: cl.pp.state_graph(adata, root=root))[0]
-    proposed = set(cl.get.state_graph(adata).itertuples(index=False))
-    print(f"{name}: {len(proposed & known)} of {len(known)} edges, {len(proposed - known)} others, {seconds:.2f} s")
+    for basis in ("embedding", "clones alone") if len(adata.obsm) else ("clones alone",):
+        seconds = common.timed(lambda: cl.pp.state_graph(adata, root=root))[0]
+        proposed = set(cl.get.state_graph(adata).itertuples(index=False))
+        found, others = len(proposed & known), len(proposed - known)
+        print(f"{name}, {basis}: {found} of {len(known)} edges, {others} others, {seconds:.2f} s")
+        adata.obsm.clear()
 
 
 def main():
@@ -113,14 +115,11 @@ def main():
     many_clones()
 
     print("\nProposed graphs")
-    simulated, flat = cl.datasets.simulate(), common.larry()
-    del flat.obsm["X_spring"]
     proposal("LARRY", common.larry(), "undiff")
-    proposal("LARRY, clones alone", flat, "undiff")
-    proposal("Simulated", simulated, cl.get.params(simulated, "state_graph")["root"])
-    on_cord_blood = cl.datasets.simulate(edges=common.edges("cord_blood"), n_clones=300)
-    proposal("Simulated on the cord-blood graph", on_cord_blood, "HSC/MPP 1")
-    proposal("Cord blood, clones alone", common.cord_blood(), "HSC/MPP 1")
+    proposal("Cord blood", common.cord_blood(), "HSC/MPP 1")
+    for name, root in (("cord_blood", "HSC/MPP 1"), ("mouse", "prog_1")):
+        simulated = cl.datasets.simulate(edges=common.edges(name), n_clones=300, rng=7)
+        proposal(f"Simulated on the {name} graph", simulated, root)
 
 
 if __name__ == "__main__":

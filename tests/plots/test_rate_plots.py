@@ -60,7 +60,7 @@ def test_rate_graph_prints_the_rates_and_marks_the_unsupported(fitted):
     assert [text.get_bbox_patch().get_linestyle() == "--" for text in ax.texts[:4]] == [False, False, False, True]
     np.testing.assert_allclose([float(text.get_text()) for text in ax.texts[4:]], rates[:4], atol=0.005)
     assert np.corrcoef([arrow.get_linewidth() for arrow in ax.patches], rates[:4])[0, 1] == pytest.approx(1)
-    assert [panel.get_title().split(",")[0] for panel in cl.pl.rate_graph(fitted, groups="all").axes[:2]] == list(MEANS)
+    assert [panel.get_title().split()[0] for panel in cl.pl.rate_graph(fitted, groups="all").axes[:2]] == list(MEANS)
 
 
 def test_rate_matrix_averages_the_supported_times(fitted):
@@ -98,6 +98,24 @@ def test_trajectories_show_observed_and_fitted(fitted):
     np.testing.assert_allclose(dots.get_xydata(), np.column_stack([[2, 4], sequenced * [2, 5]]))
     assert to_hex(line.get_color()) == "#00ff00"
     assert [panel.get_title() for panel in cl.pl.trajectories(fitted).axes] == [*MEANS, "Background (all cells)"]
+
+
+@pytest.mark.parametrize(
+    ("plot", "arguments", "table", "value"),
+    [
+        ("rates_over_time", {"rates": "GMP"}, "rates", "rate"),
+        ("trajectories", {"states": "GMP"}, "counts", "predicted"),
+    ],
+)
+def test_intervals_become_bands(fitted, monkeypatch, plot, arguments, table, value):
+    assert not getattr(cl.pl, plot)(fitted, groups="fast", **arguments).collections
+    plain = getattr(cl.get, table)
+    monkeypatch.setattr(
+        cl.get, table, lambda *a, **k: plain(*a, **k).eval(f"ci_low = {value} - 1\nci_high = {value} + 2")
+    )
+    ax = getattr(cl.pl, plot)(fitted, groups="fast", **arguments)
+    band, line = ax.collections[0].get_paths()[0].vertices[:, 1], ax.lines[0].get_ydata()
+    assert (band.min(), band.max()) == pytest.approx((line.min() - 1, line.max() + 2))
 
 
 def test_each_sample_has_its_own_trajectory():

@@ -113,10 +113,15 @@ def test_curating_the_evidence(reopen, tmp_path):
         proposed(adata, edges=table.assign(proposed=table["source"] == "stem"))
 
 
-def test_larry_with_and_without_its_embedding(larry):
+def test_without_an_embedding_clones_give_the_tree():
+    adata = cl.datasets.simulate(n_clones=300, n_genes=0, rng=5)
+    truth = set(cl.get.state_graph(adata).itertuples(index=False, name=None))
+    adata.obsm.clear()
+    assert proposed(adata, root=cl.get.params(adata, "state_graph")["root"]) == truth
+    assert cl.get.edge_evidence(adata)["connectivity"].isna().all()
+
+
+def test_larry_fates_all_come_from_the_undifferentiated(larry):
     cl.pp.setup(larry)
     star = {("undiff", state) for state in larry.obs["cell_type"].cat.categories if state != "undiff"}
     assert proposed(larry, root="undiff") == star
-    del larry.obsm["X_spring"]
-    assert proposed(larry, root="undiff") == star
-    assert cl.get.edge_evidence(larry)["connectivity"].isna().all()

@@ -13,7 +13,7 @@ from .neighbours import TREE_DIMENSIONS, nearest
 
 N_NEIGHBOURS = 14  # scanpy's 15, less the cell itself
 MAX_CELLS_TREE = 200_000
-MAX_CELLS_PAIRWISE = 20_000
+MAX_CELLS_PAIRWISE = 10_000
 MIN_CELLS_KEPT = 100  # of each state, when cells are thinned
 
 

@@ -81,10 +81,14 @@ def evidence_table(proposal: Proposal, edges: Bools) -> pd.DataFrame:
 
 
 def _precedence(evidence: Evidence) -> Floats:
-    """From 0 to 1: how many more clones reach the source first than the target first, for how common the two are."""
+    """From 0 to 1: how much two states occur in the same clones, where the source clearly tends to come first.
+
+    Order only qualifies a pair. As a score it would favour the root, which precedes every state.
+    """
     ahead, behind = evidence.earlier, evidence.earlier.T
     clones = np.diag(evidence.shared).clip(min=1)
-    return (ahead - behind - MIN_ORDER_Z * np.sqrt(ahead + behind)).clip(min=0) / np.sqrt(np.outer(clones, clones))
+    comes_first = ahead - behind > MIN_ORDER_Z * np.sqrt(ahead + behind)
+    return comes_first * evidence.shared / np.sqrt(np.outer(clones, clones))
 
 
 def _clonal_tree(precedence: Floats, shared: Floats, roots: Ints) -> Bools:

@@ -60,7 +60,7 @@ class Fitted:
         """A group's name above a panel."""
         if group == BACKGROUND:
             return "Background (all cells)"
-        return f"Meta-clone {_style.text(group)}" if self.fit.groupby == layout.META_CLONE else _style.text(group)
+        return f"{self.group_kind} {group}" if group.isdigit() else _style.text(group)
 
     def group_colors(self) -> dict[str, str]:
         return defaultdict(lambda: _style.GREY, _style.colors(self.adata, self.fit.groupby))

@@ -86,16 +86,16 @@ def rate_graph(
     shades = ScalarMappable(Normalize(-limit, limit), plt.get_cmap(cmap))
 
     placement = place(fitted.fit.graph)
-    width, height = placement.size
-    axes = _style.panels(len(chosen), ax, size=(width + 0.2, height + 0.4), ncols=max(round(18 / width), 2))
+    size = max(placement.size[0] + 0.2, 3.0), max(placement.size[1] + 0.7, 2.4)
+    axes = _style.panels(len(chosen), ax, size=size, ncols=max(round(18 / size[0]), 2))
     for panel, group in zip(axes, chosen, strict=True):
         canvas = _Canvas(panel, fitted.fit.graph, placement, ax is None)
         _draw_rates(canvas, table[table["group"] == group], shades, reach(table[~is_growth]))
-        panel.set_title(f"{fitted.title(group)}, {when}", fontsize=max(10 * canvas.zoom, 6))
-    bar = axes[0].figure.colorbar(shades, ax=axes, shrink=0.55 if len(axes) == 1 else 0.3, fraction=0.04, pad=0.01)
-    bar.set_label(f"{fitted.growth} per unit time", fontsize=8)
+        panel.set_title(f"{fitted.title(group)}\n{when}", fontsize=max(9 * canvas.zoom, 6))
+    bar = axes[0].figure.colorbar(shades, ax=axes, shrink=0.7 if len(axes) < 4 else 0.3, fraction=0.04, pad=0.02)
+    bar.set_label(f"{fitted.growth}\nper unit time", fontsize=8)
     bar.ax.tick_params(labelsize=7)
-    caveat = "" if table["supported"].all() else f" Dashed: {UNSUPPORTED}."
+    caveat = "" if table["supported"].all() else f"\nDashed: {UNSUPPORTED}."
     axes[-1].set_xlabel(f"Arrows: differentiation per unit time.{caveat}", fontsize=7, color=INK)
     return axes[0] if len(axes) == 1 else axes[0].figure
 

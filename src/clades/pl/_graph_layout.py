@@ -52,7 +52,7 @@ def place(graph: StateGraph) -> Placement:
     boxes = np.column_stack([widths / 2 + 0.04, np.full(len(xy), ROW * 0.42)])
     bends, labels = np.zeros(len(pairs)), np.zeros((len(pairs), 2))
     for edge, (a, b) in enumerate(pairs):
-        options = [bend for bend in BENDS if bend > 0] if (b, a) in edges else list(BENDS)
+        options = [bend for bend in BENDS if bend > 0.3] if (b, a) in edges else list(BENDS)
         curves = [_arc(ends[edge, 0], ends[edge, 1], bend, along) for bend in options]
         inside = [(np.abs(curve[:, None] - xy) < boxes).all(axis=2) for curve in curves]
         best = int(np.argmin([np.delete(hits, [a, b], axis=1).sum() for hits in inside]))
@@ -109,9 +109,11 @@ def _arc(start: Floats, end: Floats, bend: float, along: Floats) -> Floats:
 
 
 def _label_spot(free: Floats, taken: Floats, middle: Floats) -> Floats:
-    """The point of an edge's free stretch, just past its middle if possible, that keeps clear of other labels."""
+    """The point of an edge's free stretch, just past its middle if possible, clear of its head and other labels."""
     if not len(free):
         return middle
-    free = free[np.argsort(np.abs(np.arange(len(free)) - 0.62 * (len(free) - 1)))]
+    clear_of_head = np.linalg.norm(free - free[-1], axis=1) > 0.25
+    free = free[clear_of_head] if clear_of_head.any() else free
+    free = free[np.argsort(np.abs(np.arange(len(free)) - 0.75 * (len(free) - 1)))]
     clashes = (np.abs(free[:, None] - taken) < (0.3, 0.14)).all(axis=2).sum(axis=1)
     return free[clashes.argmin()]
