@@ -94,10 +94,9 @@ def test_nothing_leaves_a_terminal_state():
 
 
 def test_a_modality_holds_the_embedding():
-    with md.set_options(pull_on_update=False):
-        mdata = md.MuData({"rna": branching()})
-        cl.pp.setup(mdata)
-        assert proposed(mdata) == TREE
+    mdata = md.MuData({"rna": branching()})
+    cl.pp.setup(mdata)
+    assert proposed(mdata) == TREE
 
 
 def test_curating_the_evidence(reopen, tmp_path):

@@ -149,10 +149,9 @@ def test_one_sample_of_two_that_share_clone_names():
 
 
 def test_mudata_and_another_key():
-    with md.set_options(pull_on_update=False):
-        mdata = md.MuData({"rna": as_cells(three_types()[0])})
-        cl.pp.setup(mdata)
-        cl.tl.meta_clones(mdata, resolution=0.3, key_added="coarse", n_resamples=0)
+    mdata = md.MuData({"rna": as_cells(three_types()[0])})
+    cl.pp.setup(mdata)
+    cl.tl.meta_clones(mdata, resolution=0.3, key_added="coarse", n_resamples=0)
     assert mdata.obs["meta_clone_coarse"].nunique() == 3
     assert cl.get.meta_clones(mdata, key="coarse")["stability"].isna().all()
 
