@@ -147,3 +147,9 @@ def test_a_column_named_barcode_beside_clones_holds_cells():
     adata = named(A, C)
     cl.pp.add_clones(adata, pairs((C, 7), (A, np.nan), columns=["barcode", "clone.id"]))
     assert clones(adata) == [None, "7"]
+
+
+def test_clones_saved_as_floats_or_in_lower_case_are_the_same_clones():
+    adata = named(*"abcde")
+    cl.pp.add_clones(adata, pairs(("a", "7.0"), ("b", "7"), ("c", "-1.0"), ("d", A), ("e", A.lower())))
+    assert clones(adata) == ["7", "7", None, A, A]

@@ -64,6 +64,7 @@ def test_samples_keep_their_own_clones_and_factors():
     [
         (TOTALS, {}, "'a', 'b' have none"),
         (LONG, {"founders": 3}, "each has one founder"),
+        (LONG.assign(**{"cell type": ["Mono", "HSC", "mono", "DC"]}), {}, "look like one state"),
         (LONG.assign(count=-1), {}, "below zero"),
         (LONG.assign(count=0), {}, "Every count is zero"),
         (pd.concat([LONG, LONG]), {}, "appears twice"),

@@ -48,7 +48,7 @@ def test_row_labels_are_the_first_column_from_pandas_r_and_memory(tmp_path):
 
 def test_pieces_add_up_to_the_table(tmp_path, monkeypatch):
     frame = pd.DataFrame({"cell": [f"c{i}" for i in range(50)], "clone": list("ab" * 25)})
-    monkeypatch.setattr(_tables, "_CHUNK_VALUES", 20)
+    monkeypatch.setattr(_tables, "_CHUNK_ROWS", 7)
     for source in (frame, saved(tmp_path, frame.to_csv(index=False))):
         assert read_table(source).to_dict("list") == frame.to_dict("list")
 

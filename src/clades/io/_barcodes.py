@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +19,7 @@ from .._checks import listing
 from .._clones.labels import as_text, is_no_clone
 from .._parallel import progress
 from .._types import Ints
-from ._tables import Source, column_names, describe, find_column, numbers, read_chunks, read_table
+from ._tables import Source, clone_label, column_names, describe, find_column, numbers, read_chunks, read_table
 
 USUAL_NAMES = {
     "cell": ("cell", "cell_id", "cell_barcode", "cell_bc", "cell_name", "cb", "cbc", "obs_names", ""),
@@ -38,9 +41,7 @@ def read_barcode_tables(
     ``keys`` names columns by their role. Without ``counts``, only cells and barcodes are read.
     """
     tables = {as_text(b): table for b, table in sources.items()} if isinstance(sources, Mapping) else {"": sources}
-    batches: dict[str, int] = {}
-    cells: dict[str, int] = {}
-    barcodes: dict[str, int] = {}
+    batches, cells, barcodes = _numbering(), _numbering(), _numbering()
     parts: dict[str, list[np.ndarray]] = {name: [] for name in ("batch", "cell", "barcode", "count", "umi")}
     for batch, source in tables.items():
         columns = _columns(source, keys, None if batch else batch_key, counts)
@@ -48,8 +49,10 @@ def read_barcode_tables(
         cultures: set[str] = set()
         wanted = list(dict.fromkeys([*columns.values(), *([suspect] if suspect else [])]))
         for chunk in progress(read_chunks(source, wanted), f"Reading {describe(source)}"):
-            labels = chunk[columns["batch"]] if "batch" in columns else pd.Categorical([batch]).repeat(len(chunk))
-            parts["batch"].append(_codes(labels, batches))
+            if "batch" in columns:
+                parts["batch"].append(_codes(chunk[columns["batch"]], batches))
+            else:
+                parts["batch"].append(np.full(len(chunk), batches[batch], dtype=np.int32))
             parts["cell"].append(_codes(chunk[columns["cell"]], cells))
             parts["barcode"].append(_codes(chunk[columns["barcode"]], barcodes))
             count = numbers(chunk, columns["count"]) if "count" in columns else np.ones(len(chunk))
@@ -81,16 +84,17 @@ def read_barcode_matrix(matrix: Any, barcodes: Sequence[Any] | None = None) -> R
         raise ValueError("Barcodes must be a cells × barcodes matrix of numbers. For labels, use a column of `obs`.")
     entries = sparse.coo_array(matrix)
     labels = [f"clone_{i}" for i in range(entries.shape[1])] if barcodes is None else map(as_text, barcodes)
-    code, distinct = pd.factorize(np.array(list(labels), dtype=object))
     count = np.nan_to_num(entries.data.astype(np.float32))
-    return _with_barcodes(Reads(entries.row, code[entries.col], count, None, distinct, entries.shape[0]))
+    return _with_barcodes(
+        Reads(entries.row, entries.col, count, None, np.array(list(labels), dtype=object), entries.shape[0])
+    )
 
 
 def read_allow_list(source: Source | Iterable[str]) -> set[str]:
     """The barcodes of a list, or of a table with or without a header."""
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
-        return {as_text(barcode) for barcode in source}
-    return {as_text(value) for value in read_table(source, header=False).to_numpy().ravel()}
+        return {clone_label(barcode) for barcode in source}
+    return {clone_label(value) for value in read_table(source, header=False).to_numpy().ravel()}
 
 
 def _columns(source: Source, keys: Mapping[str, str | None], batch_key: str | None, counts: bool) -> dict[str, str]:
@@ -122,18 +126,23 @@ def _holds_numbers(source: Source, column: Any) -> bool:
     return bool(pd.to_numeric(head, errors="coerce").notna().all())
 
 
-def _codes(values: Any, seen: dict[str, int]) -> Ints:
-    """Codes that hold across the pieces of a table; new labels are added to ``seen``."""
-    codes, distinct = pd.factorize(values)
-    texts = [value if type(value) is str else as_text(value) for value in distinct.tolist()]
-    if (codes < 0).any():
-        texts.append("")
-    return np.array([seen.setdefault(text, len(seen)) for text in texts], dtype=np.int32)[codes]
+def _numbering() -> defaultdict[str, int]:
+    """Gives each new label the next code, so that codes hold across the pieces of a table."""
+    return defaultdict(itertools.count().__next__)
+
+
+def _codes(values: pd.Series, seen: defaultdict[str, int]) -> Ints:
+    if values.dtype == object:
+        return np.fromiter(map(seen.__getitem__, values.tolist()), np.int32, len(values))
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    return np.array([seen["" if pd.isna(value) else as_text(value)] for value in distinct], dtype=np.int32)[codes]
 
 
 def _with_barcodes(reads: Reads) -> Reads:
     if (reads.count < 0).any():
         raise ValueError(f"Barcode counts must be zero or more, but one is {reads.count.min():g}.")
+    code, labels = pd.factorize(np.array([clone_label(barcode) for barcode in reads.barcodes], dtype=object))
+    reads = replace(reads, barcode=code.astype(np.int32)[reads.barcode], barcodes=labels)
     keep = ~np.array([is_no_clone(barcode) for barcode in reads.barcodes], dtype=bool)[reads.barcode] & (
         reads.count > 0
     )

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 
 from .._checks import listing
 from .._clones.labels import as_text, is_no_value, parse_times
-from ._tables import find_column, numbers
+from ._tables import clone_label, find_column, numbers
 
 SAMPLE = "sample"
 FOUNDERS = "founders"
@@ -51,7 +52,7 @@ def long_counts(
 
     rows = _from_wide(table, roles, mapping) if is_wide else _from_long(table, roles)
     for role in {"clone", "group", SAMPLE} & set(rows):
-        rows[role] = _text(rows[role])
+        rows[role] = _text(rows[role], as_text if role == SAMPLE else clone_label)
     _check(rows)
     codes, labels = pd.factorize(rows["time"])
     states = [state for state in rows["state"].unique() if not is_no_value(state)]
@@ -61,8 +62,9 @@ def long_counts(
     )
 
 
-def _text(values: pd.Series) -> pd.Series:
-    return values.astype(object).where(values.notna(), "").map(as_text).astype(object)
+def _text(values: pd.Series, label: Callable[[Any], str] = as_text) -> pd.Series:
+    codes, distinct = pd.factorize(values)
+    return pd.Series(np.array([*map(label, distinct), ""], dtype=object)[codes], index=values.index, dtype=object)
 
 
 def _from_long(table: pd.DataFrame, roles: dict[str, str]) -> pd.DataFrame:
@@ -112,6 +114,13 @@ def _from_wide(table: pd.DataFrame, roles: dict[str, str], mapping: Mapping[str,
 
 
 def _check(rows: pd.DataFrame) -> None:
+    for role in {"state", "group"} & set(rows):
+        spellings: dict[str, str] = {}
+        for label in rows[role].unique():
+            if (
+                first := spellings.setdefault(unicodedata.normalize("NFKC", label).lower().rstrip("."), label)
+            ) != label:
+                raise ValueError(f"{first!r} and {label!r} look like one {role}. Spell them alike, or name them apart.")
     labels = rows.drop(columns="count")
     problems = {
         "has a count below zero": rows["count"] < 0,

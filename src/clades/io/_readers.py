@@ -17,7 +17,7 @@ from .._barcodes.nesting import outermost_clones
 from .._checks import as_list, listing, positions
 from .._clones.labels import encode, is_no_clone, is_no_value, parse_times
 from .._store import layout
-from ._tables import Source, describe, find_column, numbers, one_file, read_table
+from ._tables import Source, clone_label, describe, find_column, numbers, one_file, read_table
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -137,7 +137,9 @@ def set_up_celltag(
     founds = parse_times(rounds) <= max(first_time, parse_times(rounds[0])[0])
     if tags is not None:
         founds = np.isin(np.arange(len(rounds)), positions("tag", [str(t).upper() for t in as_list(tags)], rounds))
-    codes, labels = zip(*(encode(adata.obs[columns[tag]], is_no_clone) for tag in rounds), strict=True)
+    codes, labels = zip(
+        *(encode(adata.obs[columns[tag]].astype(object).map(clone_label), is_no_clone) for tag in rounds), strict=True
+    )
     for tag, code, label in zip(rounds, codes, labels, strict=True):
         adata.obs[columns[tag]] = pd.Categorical.from_codes(code, label)
     sample = np.zeros(adata.n_obs, dtype=np.int64) if sample_key is None else encode(adata.obs[sample_key])[0]

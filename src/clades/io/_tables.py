@@ -21,13 +21,15 @@ import pandas as pd
 from .._checks import listing, unknown
 from .._clones.labels import as_text
 from .._types import Floats, Labels
+from ._decimals import with_decimal_points
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _HEAD_LINES = 200
-_CHUNK_VALUES = 2_000_000
+_CHUNK_ROWS = 25_000  # few enough that their text stays in the processor's cache
+_LOWER_DNA = re.compile(r"[acgtn]{6,}")
+_WHOLE_FLOAT = re.compile(r"-?\d+\.0")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
-_GROUPED = r"[+-]?[1-9]\d{0,2}(?:%s\d{3})+"
 
 
 class _Layout(NamedTuple):
@@ -115,8 +117,8 @@ def numbers(table: pd.DataFrame, column: str, *, empty: float | None = None) -> 
         blank = np.isnan(result)
     else:
         codes, distinct = pd.factorize(values.astype(str))
-        texts = pd.Series(distinct, dtype=object).str.normalize("NFKC")
-        plain = _with_decimal_points(texts, column, table.attrs.get("separator"))
+        texts = pd.Series(distinct, dtype=object).str.normalize("NFKC").str.replace("−", "-")
+        plain = with_decimal_points(texts, column, table.attrs.get("separator"))
         result = pd.to_numeric(plain, errors="coerce").to_numpy(dtype=float)[codes]
         blank = (texts == "").to_numpy()[codes]
     if empty is not None:
@@ -130,37 +132,10 @@ def numbers(table: pd.DataFrame, column: str, *, empty: float | None = None) -> 
     return result
 
 
-def _with_decimal_points(texts: pd.Series, column: str, separator: str | None) -> pd.Series:
-    """The column decides as a whole whether its commas and points mark decimals or thousands."""
-    texts = texts.str.replace(r"(?<=\d)[ '](?=\d{3}(?!\d))", "", regex=True)
-    commas, points = texts[texts.str.contains(r"\d,\d")], texts[texts.str.contains(r"\d\.\d")]
-    maybe_thousands = {mark: texts.str.fullmatch(_GROUPED % re.escape(mark)) for mark in ",."}
-    if commas.empty and maybe_thousands["."][points.index].all() and points.str.count(r"\.").gt(1).any():
-        return texts.str.replace(".", "")
-    if commas.empty:
-        # Spreadsheets that separate with semicolons also write 1200 as 1.200.
-        if (
-            separator != ";"
-            or points.empty
-            or len(points) == len(texts)
-            or not maybe_thousands["."][points.index].all()
-        ):
-            return texts
-        doubtful = points
-    elif not commas.str.fullmatch(_GROUPED % "," + r"(?:\.\d+)?").all():
-        grouped = texts.str.fullmatch(_GROUPED % r"\." + r"(?:,\d+)?")
-        if grouped[points.index].any() and not grouped[points.index].all():
-            return texts
-        return texts.mask(grouped, texts.str.replace(".", "")).str.replace(",", ".")
-    elif commas.str.contains(r",.*[,.]").any() or not maybe_thousands["."][points.index].all():
-        return texts.str.replace(",", "")
-    else:
-        doubtful = commas
-    value = doubtful.iloc[0]
-    raise ValueError(
-        f"{value!r} in the column {column!r} may mean {re.sub('[,.]', '', value)} or {value.replace(',', '.')}. "
-        "Save the table with commas between values, decimal points and no thousands separators."
-    )
+def clone_label(value: Any) -> str:
+    """A clone's or barcode's name, whether its column was saved as floats (``7.0``) or its DNA in lower case."""
+    text = "" if pd.isna(value) else as_text(value)
+    return text.upper() if _LOWER_DNA.fullmatch(text) else text[:-2] if _WHOLE_FLOAT.fullmatch(text) else text
 
 
 def _spelling(name: Any) -> str:
@@ -174,7 +149,7 @@ def _clean(text: str) -> str:
 def _texts(values: pd.Series) -> Labels:
     if values.dtype == object and pd.api.types.infer_dtype(values, skipna=False) == "string":
         stripped = list(map(str.strip, values.to_numpy()))
-        if all(map(str.isascii, stripped)):  # nearly always, and several times faster
+        if "".join(stripped).isascii():  # nearly always, and several times faster
             return np.array(stripped, dtype=object)
     codes, distinct = pd.factorize(values)
     return np.array([*(_clean(as_text(value)) for value in distinct.tolist()), ""], dtype=object)[codes]
@@ -215,9 +190,8 @@ def _refuse_repeats(names: list[str], where: str) -> None:
 
 
 def _frame_chunks(frame: pd.DataFrame, columns: Sequence[str] | None) -> Iterator[pd.DataFrame]:
-    step = _CHUNK_VALUES // max(len(columns or frame.columns), 1) + 1
-    for start in range(0, len(frame), step):
-        piece = _flat(frame.iloc[start : start + step])
+    for start in range(0, len(frame), _CHUNK_ROWS):
+        piece = _flat(frame.iloc[start : start + _CHUNK_ROWS])
         yield _tidy(piece if columns is None else piece[list(columns)])
 
 
@@ -230,12 +204,10 @@ def _file_chunks(path: str | os.PathLike[str], columns: Sequence[str] | None, he
         for _ in range(skip):
             next(file)
         options = {"dtype": object, "na_filter": False, "skipinitialspace": True, "index_col": False}
-        with pd.read_csv(
-            file, sep=separator, names=range(width), chunksize=_CHUNK_VALUES // width + 1, **options
-        ) as read:
+        with pd.read_csv(file, sep=separator, names=range(width), chunksize=_CHUNK_ROWS, **options) as read:
             for raw in read:
-                spare = _tidy(raw.iloc[:, len(names) :])
-                if len(spare):
+                spare = raw.iloc[:, len(names) :]
+                if spare.to_numpy().any() and len(spare := _tidy(spare)):
                     raise ValueError(
                         f"The row {listing(v for v in raw.loc[spare.index[0]] if v)} of {describe(path)} has more "
                         f"values than the header row, {listing(names)}. Name every column in one header row, and "
