@@ -57,7 +57,7 @@ def fit_encoder(
         {name: value[None] for name, value in start.items()},
         lambda weights, _: error(weights, (read(rng.choice(cells, min(BATCH, len(cells)))) - mean) / spread),
         lambda weights, _: error(weights, validation),
-        Schedule(rate=5e-4, decay=0, max_steps=max_steps, check_every=check_every, patience=3, min_gain=2e-4),
+        Schedule(rate=2e-3, decay=0, max_steps=max_steps, check_every=check_every, patience=3, min_gain=2e-4),
         on_check,
     )
     kept = {name: array(weights[name][0]).copy() for name in _ENCODING}

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .._types import Ints
 from .autoencoder import encoding, fit_encoder
-from .matrices import Matrix, moments
+from .matrices import Matrix, excess_variance, moments
 from .records import Architecture, Reader
 from .sequences import Profiles
 from .training import array, tensor
@@ -57,7 +57,8 @@ class Features:
         """Profiles in few dimensions."""
         if self.reader.encoder is None:
             return values[..., tensor(self.summary, self.device)]
-        return self._encode(values if len(self._encoded) == values.shape[-1] else values[..., self._encoded])
+        picked = values.flatten(0, 1).index_select(1, self._encoded)
+        return self._encode(picked).unflatten(0, values.shape[:2])
 
     def __call__(self, values: Tensor, seen: Tensor) -> Tensor:
         features = values - self.mean
@@ -112,7 +113,9 @@ def _standardised(reader: Reader, variance: np.ndarray, n_summary: int) -> Reade
     floor = np.full_like(variance, 0.5 * np.median(own[own > 0]) if own.any() else 1.0)
     if n_summary:
         floor[: n_summary - 1], floor[n_summary - 1] = variance[: n_summary - 1].mean(), 0
-    order = np.concatenate([np.arange(n_summary), n_summary + np.argsort(-own, kind="stable")])
+    measures = [own, excess_variance(reader.mean.mean(axis=0), own)] if n_summary else [own]
+    rank = np.min([np.argsort(-measure, kind="stable").argsort() for measure in measures], axis=0)
+    order = np.concatenate([np.arange(n_summary), n_summary + np.argsort(rank, kind="stable")])
     scale = np.sqrt(variance + floor)
     return replace(reader, scale=np.where(scale > 0, scale, 1).astype(np.float32), order=order)
 

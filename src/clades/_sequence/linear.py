@@ -11,7 +11,7 @@ from .screening import N_PARTS, Screen, Training
 
 LOGIT_VARIANCES = (1.0, 12.0, 150.0)  # of the log odds, before the data are seen
 SPARSE_COLUMNS = 150
-MAX_ITERATIONS = 40
+MAX_ITERATIONS = 20  # only the lightest penalties need more, and stopping early is a penalty too
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,9 @@ def as_matrix(values: Any) -> Matrix:
     if not sparse.issparse(values):
         return np.asarray(values, dtype=np.float32)
     values = values.tocsr()
+    if not values.has_canonical_format:  # scipy may sort it in place, which must not reach the user's indices
+        values = values.copy()
+        values.sum_duplicates()
     data = np.asarray(values.data, dtype=np.float32)
     return sparse.csr_array((data, values.indices, values.indptr), values.shape)
 
@@ -96,16 +99,23 @@ def moments(matrix: Matrix, rows: Ints) -> tuple[Floats, Floats]:
     return mean, np.where(variance > 1e-10 * mean**2, variance, 0)
 
 
-def variable_genes(matrix: Matrix, rows: Ints, n_genes: int) -> Ints:
-    """The genes, ascending, whose variance most exceeds that of genes with a like mean."""
-    mean, variance = moments(matrix, rows)
+def excess_variance(mean: Floats, variance: Floats) -> Floats:
+    """How far each gene's variance lies above that of genes with a like mean; minus infinity if it has none."""
     by_mean = np.flatnonzero(variance > 0)
-    if not len(by_mean):
-        raise ValueError("No gene varies between the cells. Check that `X`, or the chosen `layer`, holds expression.")
     by_mean = by_mean[np.argsort(mean[by_mean], kind="stable")]
-    bins = np.array_split(by_mean, np.clip(len(by_mean) // 50, 1, 50))
-    middles = [[np.median(values[genes]) for genes in bins] for values in (mean, variance)]
-    expected = np.interp(mean[by_mean], *middles)
-    # The square root lies between a ratio, which favours genes seen in a few cells, and a difference.
-    excess = (variance[by_mean] - expected) / np.sqrt(expected)
-    return np.sort(by_mean[np.argsort(-excess, kind="stable")[:n_genes]])
+    excess = np.full(len(mean), -np.inf)
+    if len(by_mean):
+        bins = np.array_split(by_mean, np.clip(len(by_mean) // 50, 1, 50))
+        middles = [[np.median(values[genes]) for genes in bins] for values in (mean, variance)]
+        expected = np.interp(mean[by_mean], middles[0], middles[1])
+        # The square root lies between a ratio, which favours genes seen in a few cells, and a difference.
+        excess[by_mean] = (variance[by_mean] - expected) / np.sqrt(expected)
+    return excess
+
+
+def variable_genes(matrix: Matrix, rows: Ints, n_genes: int) -> Ints:
+    """The genes, ascending, of the greatest excess variance."""
+    excess = excess_variance(*moments(matrix, rows))
+    if not (n_varying := np.isfinite(excess).sum()):
+        raise ValueError("No gene varies between the cells. Check that `X`, or the chosen `layer`, holds expression.")
+    return np.sort(np.argsort(-excess, kind="stable")[: min(n_genes, n_varying)])

@@ -60,7 +60,7 @@ def fit_networks(
         return forward(weights, architecture, x, seen, noise if training else None)
 
     def batch_loss(weights: Weights, which: Tensor) -> Tensor:
-        drawn = np.take_along_axis(learn, rng.integers(n_learn, size=(len(learn), BATCH)), axis=1)
+        drawn = np.take_along_axis(learn, rng.integers(n_learn, size=(len(learn), min(BATCH, n_learn.max()))), axis=1)
         clones = tensor(drawn, device)[which]
         return loss(outputs(weights, which, clones, training=True), clones).mean(dim=1)
 

@@ -17,7 +17,7 @@ from .training import tensor
 
 N_PARTS = 4
 MOST_CHOSEN = 20  # for each of the two kinds of evidence
-PAIR_BUDGET = 4e9  # multiplications
+PAIR_BUDGET = 4e9  # about a third of a second
 PAIR_FEATURES = (200, 2_500)
 
 
@@ -66,10 +66,9 @@ def screen(data: Training, outcome: Tensor) -> Screen:
     views /= view_scale[:, None]
 
     n_views, n_clones, n_features = views.shape
-    affordable = math.sqrt(PAIR_BUDGET / (n_views * outcome.shape[1] * (n_clones + 600)))
-    candidates = tensor(
-        data.features.reader.order[: int(min(max(affordable, PAIR_FEATURES[0]), PAIR_FEATURES[1]))], views.device
-    )
+    affordable = math.sqrt(PAIR_BUDGET / (n_views * outcome.shape[1] * (n_clones / 2 + 600)))
+    n_candidates = min(max(affordable, PAIR_FEATURES[0]), PAIR_FEATURES[1], 10 * n_clones)
+    candidates = tensor(data.features.reader.order[: int(n_candidates)], views.device)
     alone = views.new_zeros(N_PARTS + 1, n_views, n_features)
     paired = views.new_zeros(N_PARTS, len(candidates))
     for v, view in enumerate(views):

@@ -42,7 +42,7 @@ def tensor(values: Any, device: torch.device) -> Tensor:
     """An array on the device, as float32 unless it is whole numbers or truth values."""
     array = np.asarray(values)
     kind = {"f": np.float32, "b": np.bool_}.get(array.dtype.kind, np.int64)
-    return torch.from_numpy(np.require(array, kind, "CW")).to(device)
+    return torch.from_numpy(np.require(array, kind, ["C", "W"])).to(device)
 
 
 def array(values: Tensor) -> np.ndarray:

@@ -121,7 +121,7 @@ def expression_predictions(
         {
             "clone": pd.Categorical(record.clones)[clone],
             "time": record.time,
-            "state": pd.Categorical(np.where(record.states == "", None, record.states))[clone],
+            "state": pd.Categorical(pd.Series(record.states).mask(record.states == ""))[clone],
             "fold": record.fold[clone],
             "gene": pd.Categorical(record.genes[at])[np.tile(np.arange(len(at)), len(record.clones))],
             "predicted": record.predicted[:, at].astype(np.float32).ravel(),

@@ -41,7 +41,8 @@ def fate_drivers(
     importance = ranked.groupby(["time", "gene"])["importance"].mean()
     favoured = table.sort_values("effect").drop_duplicates(["time", "gene"], keep="last").set_index(["time", "gene"])
     colors, times = _fate_colors(adata, fates), sorted(table["time"].unique())
-    panels, used = _style.panels(len(times), ax, size=(2.8, 0.9 + 0.2 * n_genes), sharex=True), {}
+    panels = _style.panels(len(times), ax, size=(2.8, 0.9 + 0.2 * n_genes), sharex=True)
+    used: dict[str, str] = {}
     for panel, time in zip(panels, times, strict=True):
         top = importance.loc[time].nlargest(n_genes)
         rows = favoured.loc[time].loc[top.index]

@@ -52,7 +52,7 @@ def fate_roc(adata: Data, *, fate: str | None = None, key: str = "default", ax: 
 
 
 def fate_calibration(
-    adata: Data, *, fate: str | None = None, n_bins: int = 8, key: str = "default", ax: Axes | None = None
+    adata: Data, *, fate: str | None = None, n_bins: int | None = None, key: str = "default", ax: Axes | None = None
 ) -> Axes:
     """The share of clones that took a fate against its predicted probability, with 95% intervals for the final model.
 
@@ -63,7 +63,7 @@ def fate_calibration(
     fate
         By default the first.
     n_bins
-        Bins, each with about as many clones.
+        Bins, each with about as many clones; by default from 3 to 10, by the number of clones.
     key
         The name of the result.
     ax
@@ -71,20 +71,21 @@ def fate_calibration(
     """
     from scipy.stats import beta
 
-    whole_number("n_bins", n_bins, 1, 100)
     fate, tables = _by_model(adata, fate, key)
-    ax = _style.axes(ax, (4.2, 4))
+    n_bins = min(max(len(tables["final"]) // 40, 3), 10) if n_bins is None else whole_number("n_bins", n_bins, 1, 100)
+    ax = _style.axes(ax, (5.6, 4))
     ax.axline((0, 0), slope=1, color=_style.FAINT, lw=1, zorder=0)
     for order, (model, (label, color, dashes)) in enumerate(MODELS.items()):
         table = tables[model]
-        bins = table.groupby((table["probability"].rank(method="min") - 1) * n_bins // len(table))
+        n_used = 1 if model == "shuffled" else n_bins  # its probabilities hardly vary
+        bins = table.groupby((table["probability"].rank(method="min") - 1) * n_used // len(table))
         x, y, n = bins["probability"].mean(), bins["observed"].mean(), bins.size()
         ax.plot(x, y, marker="o", ms=3.5, color=color, ls=dashes, lw=1.2, zorder=9 - order, label=label)
         if model == "final":
             ax.vlines(x, *beta.interval(0.95, n * y + 0.5, n * (1 - y) + 0.5), color=color, lw=0.8, zorder=9)
     ax.set(xlabel="Predicted probability", ylabel="Share of clones with the fate", title=_style.text(fate))
     ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), aspect="equal")
-    ax.legend(loc="upper left", frameon=False, fontsize="small")
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
     return ax
 
 
@@ -154,7 +155,7 @@ def predicted_fate(
     ax = _style.axes(ax, (5, 4))
     look: dict[str, Any] = {"s": size or np.clip(40_000 / len(xy), 1, 20), "linewidths": 0, "rasterized": True}
     ax.scatter(*xy[np.isnan(score)].T, color="#e8e8e8", **look)
-    points = ax.scatter(*xy[early].T, c=score[early], cmap="viridis", vmin=0, vmax=1, **look)
+    points = ax.scatter(xy[early, 0], xy[early, 1], c=score[early], cmap="viridis", vmin=0, vmax=1, **look)
     ax.figure.colorbar(points, ax=ax, shrink=0.7, label=f"Probability of {_style.text(fate)}")
     ax.set(xticks=[], yticks=[], xlabel=_style.text(f"{name} 1"), ylabel=_style.text(f"{name} 2"))
     return ax
@@ -232,7 +233,7 @@ def expression_distributions(
     table = table.assign(state=table["state"].astype(object).fillna("No single state"))
     present = table["state"].value_counts().index
     groups = present[:4] if states is None else present[positions("state", states, present)]
-    sides = (("observed", "Real", "low", _style.GREY), ("predicted", "Predicted", "high", MODELS["final"][1]))
+    sides: Any = (("observed", "Real", "low", _style.GREY), ("predicted", "Predicted", "high", MODELS["final"][1]))
     panels = _style.panels(len(shown), ax, size=(0.8 + 0.6 * len(groups), 2.8))
     for panel, gene in zip(panels, shown, strict=True):
         for column, _, side, color in sides:

@@ -9,7 +9,7 @@ from .._sequence.autoencoder import encode_cells, fit_encoder
 from .._sequence.records import Architecture, EncoderFit
 from .._sequence.training import find_device, one_thread
 from .._store import layout
-from .._types import Data, Seed
+from .._types import Data, Ints, Seed
 from ._sequence_inputs import read_like, read_source
 
 
@@ -66,7 +66,8 @@ def encode(
     """
     adata = adata.copy() if copy else adata
     _store.exists(adata, (layout.ENCODER, key_added))  # refuses a bad key before the work
-    where, absent = find_device(device), np.zeros(0, dtype=np.int64)
+    where = find_device(device)
+    absent: Ints = np.zeros(0, dtype=np.int64)
     with one_thread():
         if reference is None:
             Architecture(n_genes=n_genes, n_latent=n_latent)

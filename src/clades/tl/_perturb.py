@@ -129,7 +129,7 @@ def perturb(
         n_clones[columns] += len(response.before)
     read = n_clones > 0
     final, change = np.split(sums[:, read] / n_clones[read], [2])
-    generated = ~np.isnan(change).any(axis=1)
+    generated = np.isfinite(change.sum(axis=1))
     if not generated[:-1].all():
         warn(
             f"Too few clones link time {when:g} to {listing(later_times[:-1][~generated[:-1]])}, which is left as seen."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ from .._sequence.sequences import Sequences, build_sequences
 from .._store import layout
 from .._types import Data, Floats, Ints, Labels
 
+MIN_CLONES = 5  # of each fate
 MAX_FOLDS = 20
 MAX_FATES = 50
 MAX_INPUT_TIMES = 20
@@ -85,7 +86,7 @@ def read_like(
     return matrix[:, at.clip(min=0)], absent
 
 
-def read_sequences(adata: Data, tags: Sequence[str] | str | None) -> tuple[Lineage, Sequences, Labels]:
+def read_sequences(adata: Data, tags: Iterable[str] | None) -> tuple[Lineage, Sequences, Labels]:
     """The cells, their sequences, and the columns of nested tags, outermost first."""
     setup, cells = _store.load(adata, layout.SETUP, _store.Setup), _store.lineage(adata)
     if setup.count_key is not None or setup.founders_key is not None:
@@ -174,10 +175,10 @@ def read_outcome(
             f"Prediction needs from 2 to {MAX_FATES} fates, but {found}. Choose `fates` from: {listing(labels)}."
         )
     counts = n_families(label, len(wanted))
-    if counts.min() < n_folds:
+    if counts.min() < (needed := max(n_folds, MIN_CLONES)):
         raise ValueError(
             f"Too few clones have the fate {labels[wanted[counts.argmin()]]!r}: {counts.min()} unrelated ones with "
-            f"cells at time {listing(cells.times[at])}, where {n_folds} folds need at least {n_folds}. "
+            f"cells at time {listing(cells.times[at])}, where {n_folds} folds need at least {needed}. "
             "Leave that fate out, merge it with another, or add input times."
         )
     clones = np.flatnonzero(has_input & (label >= 0))

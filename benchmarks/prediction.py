@@ -1,0 +1,130 @@
+"""Fate prediction: accuracy on LARRY and on simulated priming, and speed beside the authors' settings.
+
+python benchmarks/prediction.py larry | priming | speed [--cells N] [--cap SECONDS] | paper FOLDER
+"""
+
+import argparse
+import resource
+import sys
+import time
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from common import DATA, timed
+
+import clades as cl
+from clades.datasets._genes import simulate_genes
+
+FATES = ["Neutrophil", "Monocyte"]
+
+
+def peak_gb():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+
+
+def scores(adata):
+    return cl.get.fate_metrics(adata).pivot(index="model", columns="metric", values="value").round(3)
+
+
+def two_fates(n_clones, cells=(2, 3, 3), **genes):
+    """Clones with ``cells`` cells on days 2, 4 and 6, that become A or B on day 6."""
+    rng = np.random.default_rng(0)
+    fate = rng.integers(2, size=n_clones)
+    clone, step = np.arange(n_clones).repeat(sum(cells)), np.tile(np.arange(3).repeat(cells), n_clones)
+    state = np.where(step == 2, 1 + fate[clone], 0)
+    counts, var = simulate_genes(state, step, clone, fate, rng=rng, **genes)
+    obs = pd.DataFrame({"clone": clone.astype(str), "day": 2 * step + 2, "state": np.array(["stem", "A", "B"])[state]})
+    adata = ad.AnnData(counts, obs=obs.rename(index=str), var=var)
+    cl.pp.setup(adata)
+    return adata
+
+
+def predict_larry(adata, use_rep):
+    """Neutrophil or monocyte from day 2, and from days 2 and 4 in the clones seen on both."""
+    clone, day = adata.obs["clone"], adata.obs["day"].astype(float)
+    both = clone.notna() & clone.isin(clone[day == 2]) & clone.isin(clone[day == 4])
+    for times, cells in (([2], adata), ([2, 4], adata[both].copy())):
+        start = time.perf_counter()
+        cl.tl.predict_fate(cells, times=times, fates=FATES, use_rep=use_rep)
+        seconds, n = time.perf_counter() - start, cl.get.fate_metrics(cells)["n_clones"][0]
+        print(f"days {times}: {n} clones, {seconds:.1f} s, peak {peak_gb():.2f} GB\n{scores(cells)}")
+
+
+def larry(_):
+    """The SPRING embedding alone. The first time includes importing torch."""
+    adata = ad.read_h5ad(DATA / "larry" / "larry_in_vitro.h5ad")
+    cl.pp.setup(adata)
+    predict_larry(adata, "X_spring")
+
+
+def paper(arguments):
+    """The paper's task (76.8% from day 2) on the genes of the downloaded in vitro LARRY files."""
+    predict_larry(cl.io.read_larry(arguments.folder, prefix="stateFate_inVitro"), None)
+
+
+def ridge_accuracy(adata, times):
+    """scikit-learn's ridge logistic regression on the clones' mean logged genes at each time, in the same folds."""
+    from sklearn.linear_model import LogisticRegressionCV
+    from sklearn.model_selection import PredefinedSplit, cross_val_score
+
+    truth = cl.get.fate_predictions(adata).query("observed")
+    means = np.log1p(adata.to_df()).groupby([adata.obs["day"], adata.obs["clone"]], observed=True).mean()
+    x = np.hstack([means.loc[t].loc[truth["clone"]] for t in times])
+    model = LogisticRegressionCV(Cs=[0.001, 0.01, 0.1, 1], cv=3, max_iter=300)
+    return cross_val_score(model, x - x.mean(axis=0), truth["fate"], cv=PredefinedSplit(truth["fold"])).mean()
+
+
+def priming(_):
+    """800 clones, and 10 priming genes among 1,000."""
+    cases = {
+        "linear": ([2], {"priming": 0.4}),
+        "nonlinear": ([2], {"priming_kind": "nonlinear"}),
+        "change": ([2, 4], {"priming_kind": "change"}),
+        "none": ([2], {"priming": 0, "clone_noise": 1}),
+    }
+    for name, (times, options) in cases.items():
+        adata = two_fates(800, n_genes=1000, **options)
+        cl.tl.predict_fate(adata, times=times)
+        accuracy = scores(adata)["accuracy"].to_dict()
+        print(f"{name}: {accuracy}, scikit-learn's ridge {ridge_accuracy(adata, times):.3f}")
+        if name == "none":
+            continue
+        cl.tl.fate_drivers(adata)
+        top = cl.get.fate_drivers(adata).groupby("gene")["importance"].sum().nlargest(20).index
+        print(f"  planted genes in the top 20: {adata.var.loc[top, 'priming'].sum()} of 10")
+        if name == "linear":
+            cl.tl.perturb(adata, knock_out=adata.var_names[adata.var["primed_fate"] == 0])
+            print(cl.get.perturbation_tests(adata).round(3).to_string())
+
+
+def speed(arguments):
+    """Encoders and five folds from days 2 and 4, with 22 cells a clone and 2,000 genes."""
+    adata = two_fates(arguments.cells // 22, cells=(2, 7, 13), n_genes=2000, n_priming_genes=40, priming=0.15)
+    ours, _ = timed(lambda: cl.tl.predict_fate(adata, times=[2, 4]))
+    print(f"{adata.shape}: clades {ours:.1f} s, peak {peak_gb():.2f} GB, {scores(adata)['accuracy'].to_dict()}")
+    print(f"tl.encode on all cells: {timed(lambda: cl.tl.encode(adata))[0]:.1f} s, peak {peak_gb():.2f} GB")
+
+    from prediction_baseline import PATIENCE, cross_validate
+
+    truth = cl.get.fate_predictions(adata).query("observed").set_index("clone")
+    label = (truth["fate"] == "B").astype(int)
+    theirs, (accuracy, epochs) = timed(lambda: cross_validate(adata, [2, 4], label, truth["fold"], arguments.cap))
+    if accuracy is not None:
+        print(f"authors' settings: {theirs:.1f} s ({theirs / ours:.1f}×), accuracy {accuracy:.3f}")
+    elif epochs:
+        least = 5 * (PATIENCE + 1) * min(epochs)
+        print(
+            f"authors' settings: stopped at {theirs:.0f} s, after {len(epochs)} autoencoder epochs of at least "
+            f"{min(epochs):.2f} s. The fewest that five folds allow would take {least:.0f} s ({least / ours:.1f}×)."
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["larry", "priming", "speed", "paper"])
+    parser.add_argument("folder", nargs="?", help="for `paper`: the folder of the downloaded LARRY files")
+    parser.add_argument("--cells", type=int, default=130_000)
+    parser.add_argument("--cap", type=float, default=np.inf, help="seconds after which the baseline is stopped")
+    arguments = parser.parse_args()
+    {"larry": larry, "priming": priming, "speed": speed, "paper": paper}[arguments.part](arguments)
