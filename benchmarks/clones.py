@@ -38,6 +38,7 @@ def statistics():
         return
     import cospar
 
+    cospar.settings.verbosity = 0
     obs = pd.DataFrame({"time_info": adata.obs["day"].astype(str), "state_info": adata.obs["cell_type"]})
     theirs = ad.AnnData(obs=obs, obsm={"X_clone": sparse.csr_matrix(adata.obsm["X_clone"])})
     theirs.uns.update(data_des=["larry"], available_map=[], time_ordering=np.array(["2", "4", "6"]))

@@ -90,3 +90,16 @@ def test_what_cannot_be_tested_is_refused(two_lineages):
         cl.tl.fate_coupling(two_lineages, time=6)
     with pytest.raises(ValueError, match=r"Run `cl\.tl\.fate_coupling` first"):
         cl.tl.fate_hierarchy(two_lineages)
+
+
+def test_a_join_is_the_coupling_of_states_that_were_given_one_label(two_lineages):
+    cl.tl.fate_coupling(two_lineages, n_permutations=0)
+    cl.tl.fate_hierarchy(two_lineages, n_boot=0)
+    root = cl.get.fate_hierarchy(two_lineages)["coupling"].iloc[-1]
+    two_lineages.obs.iloc[0, two_lineages.obs.columns.get_loc("state")] = "C"  # the lineages now share one clone
+    cl.tl.fate_coupling(two_lineages, n_permutations=0)
+    cl.tl.fate_hierarchy(two_lineages, n_boot=0)
+    shared = cl.get.fate_hierarchy(two_lineages)["coupling"].iloc[-1]
+    two_lineages.obs["state"] = two_lineages.obs["state"].replace({"B/1": "A", "$D$": "C"})
+    cl.tl.fate_coupling(two_lineages, n_permutations=0)
+    assert root == 0 < shared == pytest.approx(cl.get.fate_coupling(two_lineages).loc["A", "C"])

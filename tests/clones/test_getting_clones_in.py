@@ -153,3 +153,21 @@ def test_clones_saved_as_floats_or_in_lower_case_are_the_same_clones():
     adata = named(*"abcde")
     cl.pp.add_clones(adata, pairs(("a", "7.0"), ("b", "7"), ("c", "-1.0"), ("d", A), ("e", A.lower())))
     assert clones(adata) == ["7", "7", None, A, A]
+
+
+def test_runs_that_were_renumbered_when_pooled_match_within_their_batch():
+    adata = named(f"{A}-1", f"{A}-2", f"{C}-2", run=["early", "late", "late"])
+    tables = {"early": pairs((f"{A}-1", "x")), "late": pairs((f"{A}-1", "y"), (f"{C}-1", "x"))}
+    cl.pp.add_clones(adata, tables, batch_key="run")
+    assert clones(adata) == ["x", "y", "x"]
+    with pytest.raises(ValueError, match="no column 'run'"):
+        cl.pp.add_clones(adata, tables["late"], batch_key="run")
+
+
+def test_a_backed_object_needs_no_genes_in_memory(cospar, tmp_path):
+    ad.AnnData(np.ones((4, 2)), obs=cospar.obs, obsm=dict(cospar.obsm)).write_h5ad(tmp_path / "data.h5ad")
+    backed = ad.read_h5ad(tmp_path / "data.h5ad", backed="r")
+    cl.pp.setup(backed)
+    cl.tl.fate_bias(backed)
+    assert cl.get.clone_adata(backed).obs["n_cells"].tolist() == [2, 1]
+    backed.file.close()

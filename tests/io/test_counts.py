@@ -87,14 +87,18 @@ def test_noise_free_trajectories_load(real_data, name, n_groups):
 
 
 @pytest.mark.parametrize("factors", [None, {3: 4.9054, 10: 530.5978, 17: 508.6567}])
-def test_the_authors_counts_come_back_from_a_fit(real_data, factors):
+def test_the_authors_counts_are_sequenced_cells_times_factors(real_data, factors):
     folder = real_data / "clades_tables" / "cord_blood"
     adata = cl.io.read_clades(folder, times=[3, 10, 17], scale_factors=factors, terminal=["DC"])
-    cl.tl.fit_rates(adata, mode="constant")
-    table = cl.get.counts(adata).set_index(["group", "time", "state"])["observed"]
+    rows = adata.obs.astype({"clone": str, "state": str}).merge(cl.get.scale_factors(adata))
+    table = rows.assign(cells=rows["count"] * rows["scale_factor"]).set_index(["clone", "time", "state"])["cells"]
+    assert rows.groupby("time")["count"].min().tolist() == pytest.approx([1, 1, 1], abs=0.02)
+    assert len(cl.get.state_graph(adata)) == 13
     states = pd.read_csv(folder / "graph_table.csv", index_col=0).index
     order = pd.MultiIndex.from_product([[*map(str, range(12)), "background"], [3.0, 10.0, 17.0], states])
-    np.testing.assert_allclose(table[order], np.loadtxt(folder / "kinetics_array_correction_factor.txt").ravel())
+    np.testing.assert_allclose(
+        table.reindex(order, fill_value=0), np.loadtxt(folder / "kinetics_array_correction_factor.txt").ravel()
+    )
 
 
 def test_the_authors_files_must_agree(real_data, tmp_path):

@@ -12,6 +12,7 @@ from .._checks import listing
 from .._types import Ints
 
 _SEPARATORS = re.compile(r"[\s_:.#|/-]+")
+_DNA = re.compile(r"[ACGTN]{6,}")
 _LETTER = re.compile(r"[^\W\d_]")
 
 Name = tuple[str, str]  # the batch ("" if there are none) and the cell's name in it
@@ -67,7 +68,8 @@ def _inside(short: dict[int, Name], long: dict[int, Name]) -> list[tuple[int, in
             for start in range(len(words) - length + 1):
                 key = (batch, words[start : start + length])
                 pairs += [(i, j) for i in whole.get(key, ())]
-                if start + length == len(words):  # "ACGT-1" is "day3_ACGT", but not "ACGT-2"
+                # "ACGT-1" is "day3_ACGT". It is "ACGT-2" only within a batch, which pooling has renumbered.
+                if start + length == len(words) or (batch and _DNA.fullmatch(words[start + length - 1])):
                     pairs += [(i, j) for i in without_number.get(key, ())]
     return pairs
 

@@ -45,7 +45,7 @@ class Hierarchy:
 def couple(counts: FateCounts, method: str, n_permutations: int, rng: Seed) -> Coupling:
     """The coupling, tested by shuffling states among the barcoded cells of each library."""
     table = _table(counts)
-    observed = _coupling(_profiles(table, method), len(counts.clones), method)
+    observed = _coupling(table, len(counts.clones), method)
     if not n_permutations:
         return Coupling(method, counts.times, counts.states, observed, None, None, None)
     cells = counts.whole_cells(MAX_SHUFFLED_CELLS, "Pass `n_permutations=0` for the coupling alone.")
@@ -60,7 +60,7 @@ def couple(counts: FateCounts, method: str, n_permutations: int, rng: Seed) -> C
         for states in libraries:
             generator.shuffle(states)
         shuffled = np.bincount(row + state, minlength=table.size).reshape(table.shape)
-        change = _coupling(_profiles(shuffled, method), len(counts.clones), method) - observed
+        change = _coupling(shuffled, len(counts.clones), method) - observed
         change[np.abs(change) < 1e-9] = 0
         sums += change
         squares += change**2
@@ -75,12 +75,12 @@ def couple(counts: FateCounts, method: str, n_permutations: int, rng: Seed) -> C
 def build_hierarchy(counts: FateCounts, method: str, n_boot: int, rng: Seed) -> Hierarchy:
     """Join the two most coupled states again and again; support is the share of resampled clones' trees with a join."""
     table, n_clones = _table(counts), len(counts.clones)
-    joins, coupling = _joins(_profiles(table, method), n_clones, method)
+    joins, coupling = _joins(table, n_clones, method)
     groups = members(joins)[table.shape[1] :]
     generator, found = np.random.default_rng(rng), np.zeros(len(joins))
     for _ in progress(range(n_boot), "Resampling clones"):
         drawn = generator.integers(n_clones, size=n_clones)
-        resampled = _profiles(table[drawn[drawn < len(table)]], method)  # the other clones have no cells here
+        resampled = table[drawn[drawn < len(table)]]  # the other clones have no cells here
         again = set(members(_joins(resampled, n_clones, method)[0]))
         found += [group in again for group in groups]
     return Hierarchy(counts.states, joins, coupling, found / n_boot if n_boot else np.full(len(joins), np.nan))
@@ -117,13 +117,11 @@ def _profiles(table: Floats | Ints, method: str) -> Floats:
     return profiles
 
 
-def _coupling(profiles: Floats, n_clones: int, method: str) -> Floats:
-    return _from_products(profiles.T @ profiles, np.ones(len(profiles)) @ profiles, n_clones, method)
-
-
-def _from_products(products: Floats, sums: Floats, n_clones: int, method: str) -> Floats:
+def _coupling(table: Floats | Ints, n_clones: int, method: str) -> Floats:
+    profiles = _profiles(table, method)
+    products = profiles.T @ profiles
     if method == "weinreb":
-        mean = sums / n_clones
+        mean = np.ones(len(profiles)) @ profiles / n_clones
         covariance = (products - n_clones * np.outer(mean, mean)) / (n_clones - 1)
         return covariance / np.outer(mean + _WEINREB_OFFSET, mean + _WEINREB_OFFSET)
     own = np.diag(products)
@@ -131,21 +129,15 @@ def _from_products(products: Floats, sums: Floats, n_clones: int, method: str) -
     return np.divide(products, divisor, out=np.zeros_like(products), where=divisor > 0)
 
 
-def _joins(profiles: Floats, n_clones: int, method: str) -> tuple[Ints, Floats]:
-    n = profiles.shape[1]
-    products, sums = profiles.T @ profiles, profiles.sum(axis=0)
-    node, open_pairs = np.arange(n), np.triu(np.ones((n, n), dtype=bool), 1)
-    joins, coupling = np.empty((n - 1, 2), dtype=np.int64), np.empty(n - 1)
-    for step in range(n - 1):
-        values = np.where(open_pairs, _from_products(products, sums, n_clones, method), -np.inf)
+def _joins(table: Floats, n_clones: int, method: str) -> tuple[Ints, Floats]:
+    """Joined states pool their cells, and the coupling is computed anew, as if they had had one label."""
+    table, n = np.array(table, order="F"), table.shape[1]
+    node, joins, coupling = np.arange(n), np.empty((n - 1, 2), dtype=np.int64), np.empty(n - 1)
+    for step, last in enumerate(range(n - 1, 0, -1)):
+        values = _coupling(table[:, : last + 1], n_clones, method)
+        values[np.tri(last + 1, dtype=bool)] = -np.inf
         i, j = np.unravel_index(values.argmax(), values.shape)
-        joins[step], coupling[step], node[i] = node[[i, j]], values[i, j], n + step
-        open_pairs[j, :] = open_pairs[:, j] = False
-        if method == "jaccard":
-            profiles[:, i] = np.maximum(profiles[:, i], profiles[:, j])
-            products[i, :] = products[:, i] = profiles[:, i] @ profiles
-        else:
-            products[i, :] += products[j, :]
-            products[:, i] += products[:, j]
-            sums[i] += sums[j]
+        joins[step], coupling[step] = np.sort(node[[i, j]]), values[i, j]
+        table[:, i] += table[:, j]
+        table[:, j], node[j], node[i] = table[:, last], node[last], n + step
     return joins, coupling

@@ -160,7 +160,8 @@ def _embeddings(table: pd.DataFrame, wanted: Mapping[str, list[str]]) -> dict[st
         columns = [column for name in names if (column := find_column(table, [name])) is not None]
         if len(columns) == len(names):
             found[key] = np.column_stack([numbers(table, column, empty=np.nan) for column in columns])
-            table.drop(columns=columns, inplace=True)
+            for column in columns:
+                del table[column]
     return found
 
 

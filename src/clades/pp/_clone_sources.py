@@ -43,10 +43,12 @@ class Tied:
         counts: bool,
     ) -> None:
         self.steps = Steps()
-        batch_key = batch_key or sample_key
+        is_batch_named, batch_key = batch_key is not None, batch_key or sample_key
         if isinstance(source, Mapping) and batch_key is None:
             raise ValueError("With a table for each batch, pass `batch_key=`, the `obs` column that holds their names.")
         reads, names = _read(adata, source, keys, batch_key, counts)
+        if is_batch_named and not any(batch for batch, _ in names or ()):
+            raise ValueError(f"The barcodes have no column {batch_key!r}. Add it, or pass `{{batch: table}}`.")
         self.steps.note("input", reads)
         self.unmatched: list[str] = []
         batches = np.full(adata.n_obs, "", dtype=object)
