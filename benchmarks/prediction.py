@@ -23,6 +23,14 @@ def peak_gb():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 
 
+def timed_on_cores(work):
+    """Seconds and the result. Prints how many cores were busy, which shows whether other jobs were in the way."""
+    before = time.process_time()
+    seconds, result = timed(work)
+    print(f"[{(time.process_time() - before) / seconds:.1f} cores busy]", end=" ")
+    return seconds, result
+
+
 def scores(adata):
     return cl.get.fate_metrics(adata).pivot(index="model", columns="metric", values="value").round(3)
 
@@ -65,13 +73,13 @@ def paper(arguments):
 
 def ridge_accuracy(adata, times):
     """scikit-learn's ridge logistic regression on the clones' mean logged genes at each time, in the same folds."""
-    from sklearn.linear_model import LogisticRegressionCV
-    from sklearn.model_selection import PredefinedSplit, cross_val_score
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_score
 
     truth = cl.get.fate_predictions(adata).query("observed")
     means = np.log1p(adata.to_df()).groupby([adata.obs["day"], adata.obs["clone"]], observed=True).mean()
     x = np.hstack([means.loc[t].loc[truth["clone"]] for t in times])
-    model = LogisticRegressionCV(Cs=[0.001, 0.01, 0.1, 1], cv=3, max_iter=300)
+    model = GridSearchCV(LogisticRegression(max_iter=300), {"C": [0.001, 0.01, 0.1, 1]}, cv=3)
     return cross_val_score(model, x - x.mean(axis=0), truth["fate"], cv=PredefinedSplit(truth["fold"])).mean()
 
 
@@ -101,7 +109,7 @@ def priming(_):
 def speed(arguments):
     """Encoders and five folds from days 2 and 4, with 22 cells a clone and 2,000 genes."""
     adata = two_fates(arguments.cells // 22, cells=(2, 7, 13), n_genes=2000, n_priming_genes=40, priming=0.15)
-    ours, _ = timed(lambda: cl.tl.predict_fate(adata, times=[2, 4]))
+    ours, _ = timed_on_cores(lambda: cl.tl.predict_fate(adata, times=[2, 4]))
     print(f"{adata.shape}: clades {ours:.1f} s, peak {peak_gb():.2f} GB, {scores(adata)['accuracy'].to_dict()}")
     print(f"tl.encode on all cells: {timed(lambda: cl.tl.encode(adata))[0]:.1f} s, peak {peak_gb():.2f} GB")
 
@@ -109,10 +117,14 @@ def speed(arguments):
 
     truth = cl.get.fate_predictions(adata).query("observed").set_index("clone")
     label = (truth["fate"] == "B").astype(int)
-    theirs, (accuracy, epochs) = timed(lambda: cross_validate(adata, [2, 4], label, truth["fold"], arguments.cap))
+    theirs, (accuracy, epochs) = timed_on_cores(
+        lambda: cross_validate(adata, [2, 4], label, truth["fold"], arguments.cap)
+    )
     if accuracy is not None:
         print(f"authors' settings: {theirs:.1f} s ({theirs / ours:.1f}×), accuracy {accuracy:.3f}")
-    elif epochs:
+    elif not epochs:
+        print(f"authors' settings: stopped at {theirs:.0f} s, before the first epoch ended")
+    else:
         least = 5 * (PATIENCE + 1) * min(epochs)
         print(
             f"authors' settings: stopped at {theirs:.0f} s, after {len(epochs)} autoencoder epochs of at least "
