@@ -15,9 +15,10 @@ import numpy as np
 from numba import njit
 
 from .._types import Bools, Floats, Ints
-from .process import DEATH, Process
+from .events import COLUMNS, advance, tabulate
+from .process import Process
 
-STEP = 1.0  # events per cell in one step of the grid: few proposals are rejected, and few steps are taken
+STEPS = 24  # of the grid, under varying rates: enough that few proposals are rejected
 
 
 class Trials(NamedTuple):
@@ -47,7 +48,8 @@ def run(
     Without ``times`` only arrival and realisation are wanted, so cells are no longer followed once every state that
     they could give rise to is realised. With ``history``, a trial stops after that many events, and lists them.
     """
-    process = process.refined(STEP)
+    if np.ptp(process.rates, axis=0).max() > 1e-12:
+        process = process.divided(STEPS * np.diff(process.grid) / np.ptp(process.grid))
     n, n_states = len(starts), process.n_states
     slot = np.full(len(process.grid), -1)
     if times is not None:
@@ -61,12 +63,12 @@ def run(
         events=np.zeros(n, dtype=np.int64),
         history=np.zeros((history, 4)),
     )
-    generations = np.empty((n_states, max_cells + 1), dtype=np.int32)
+    generations = np.empty((n_states + 1, max_cells + 1), dtype=np.int32)
     _run(*process, slot, process.feeds(), starts.astype(np.int64), min_cells, generations, rng, *trials)
     return trials
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def _run(
     grid: Floats,
     rates: Floats,
@@ -86,66 +88,75 @@ def _run(
     events: Ints,
     history: Floats,
 ) -> None:
-    n_states, max_cells = generations.shape[0], generations.shape[1] - 1
-    cells = np.empty(n_states, dtype=np.int64)  # generations[s, :cells[s]] are the divisions behind each
-    weight = np.empty(n_states)
-    followed = np.empty(n_states, dtype=np.bool_)
-    limits = np.empty((n_states, 2), dtype=np.int64)  # the numbers of cells at which a state needs attention
-    bound = np.empty(n_states)
-    table = np.empty((len(target), 4))
-    goes_to = np.empty(len(target), dtype=np.int64)
-    load = np.empty(n_states + 1)
+    n_states, max_cells = len(first) - 1, generations.shape[1] - 1
+    # One more entry than states, for the cells that die or are no longer followed.
+    census = np.zeros((4, n_states + 1), dtype=np.int64)
+    cells, low, high, place = census[0], census[1], census[2], census[3]
+    weight, load = np.ones(n_states), np.zeros((2, n_states + 1))
+    width = 4
+    for s in range(n_states + 1):
+        place[s] = s
+        width = max(width, first[s] - first[max(s - 1, 0)])
+    # Row k serves the step that ends at grid[k]. Row 0 is filled anew whenever weights are in use.
+    table = np.empty((len(grid), n_states, width, COLUMNS))
+    for k in range(1, len(grid)):
+        tabulate(grid, rates, first, target, k, weight, place, table, k)
+    waits, seed = np.empty(1024), np.uint64(rng.random() * 2.0**63)
+    used = len(waits)
+
     for trial in range(len(starts)):
+        for s in range(n_states + 1):
+            cells[s], low[s], high[s], place[s] = s == starts[trial], -1, 1, s
         for s in range(n_states):
-            cells[s], weight[s], followed[s] = s == starts[trial], 1.0, True
+            weight[s] = 1.0
         generations[starts[trial], 0] = 0
-        now, k = grid[0], 0
+        now, k = grid[0], np.int64(0)  # a literal 0 would compile `tabulate` twice
         while True:
+            alive = 0
             for s in range(n_states):
-                if cells[s] and divisions[trial, s] < 0:
+                alive += cells[s]
+                if low[s] < cells[s] < high[s]:
+                    continue
+                if divisions[trial, s] < 0:
                     arrival[trial, s], divisions[trial, s] = now, generations[s, 0]
                 if cells[s] >= min_cells and not realised[trial, s]:
                     realised[trial, s] = True
                     if not counts.shape[1]:
-                        _drop_settled(feeds, realised[trial], followed, cells)
-                if cells[s] > max_cells or (weight[s] > 1 and cells[s] < max_cells // 4):
+                        _drop_settled(feeds, realised[trial], cells, low, place)
+                if cells[s] > max_cells or cells[s] <= low[s]:
                     capped[trial] = True
                     _reweigh(generations[s], s, cells, weight, rng)
-                limits[s, 0] = max_cells // 4 - 1 if weight[s] > 1 and cells[s] >= max_cells // 4 else -1
-                limits[s, 1] = 1 if divisions[trial, s] < 0 else max_cells + 1 if realised[trial, s] else min_cells
-            if k < len(grid) and now >= grid[k]:
+                    low[s] = max_cells // 4 if weight[s] > 1 else -1
+                high[s] = max_cells + 1 if realised[trial, s] else min_cells
+            if now >= grid[k]:
                 if slot[k] >= 0:
                     for s in range(n_states):
                         counts[trial, slot[k], s] = cells[s] * weight[s]
                 k += 1
-            if k == len(grid) or not cells.any() or 0 < len(history) == events[trial]:
+            if k == len(grid) or not alive or 0 < len(history) == events[trial]:
                 break
-            _tabulate(grid, rates, first, target, k, weight, followed, bound, table, goes_to)
-            now, events[trial] = _advance(
-                now,
-                grid[k],
-                first,
-                goes_to,
-                table,
-                bound,
-                load,
-                limits,
-                cells,
-                generations,
-                rng,
-                history,
-                events[trial],
+            row = k * (not capped[trial])
+            if capped[trial]:
+                tabulate(grid, rates, first, target, k, weight, place, table, row)
+            if used == len(waits):
+                while used:
+                    used -= 1
+                    waits[used] = rng.standard_exponential()
+            now, used, seed, events[trial] = advance(
+                now, grid[k], table[row], census, load, generations, waits, used, seed, history, events[trial]
             )
 
 
 @njit(cache=True, nogil=True)
-def _drop_settled(feeds: Bools, realised: Bools, followed: Bools, cells: Ints) -> None:
+def _drop_settled(feeds: Bools, realised: Bools, cells: Ints, low: Ints, place: Ints) -> None:
     """Stop following the states whose cells can no longer change the outcome."""
-    for s in range(len(cells)):
-        followed[s] = False
-        for later in range(len(cells)):
-            followed[s] |= feeds[s, later] and not realised[later]
-        cells[s] *= followed[s]
+    n_states = len(realised)
+    for s in range(n_states):
+        needed = False
+        for later in range(n_states):
+            needed |= feeds[s, later] and not realised[later]
+        if not needed:
+            cells[s], low[s], place[s] = 0, -1, n_states
 
 
 @njit(cache=True, nogil=True)
@@ -163,97 +174,3 @@ def _reweigh(generations: Ints, s: int, cells: Ints, weight: Floats, rng: np.ran
             generations[n + i] = generations[i]
         cells[s] = 2 * n
         weight[s] /= 2
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _tabulate(
-    grid: Floats,
-    rates: Floats,
-    first: Ints,
-    target: Ints,
-    k: int,
-    weight: Floats,
-    followed: Bools,
-    bound: Floats,
-    table: Floats,
-    goes_to: Ints,
-) -> None:
-    """Each event's highest rate, rate at the end and slope over step ``k``, and its source's weight in its target."""
-    for s in range(len(weight)):
-        bound[s] = 0.0
-        for event in range(first[s], first[s + 1]):
-            to = target[event] if target[event] != DEATH and followed[target[event]] else DEATH
-            ratio = 1.0 if to == DEATH else weight[s] / weight[to]
-            # A heavy cell feeds a lighter state one light cell at a time, so more often.
-            early, late = rates[k - 1, event] * max(ratio, 1.0), rates[k, event] * max(ratio, 1.0)
-            table[event, 0], table[event, 1] = max(early, late), late
-            table[event, 2], table[event, 3] = (late - early) / (grid[k] - grid[k - 1]), ratio
-            goes_to[event] = to
-            bound[s] += table[event, 0]
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _advance(
-    now: float,
-    end: float,
-    first: Ints,
-    goes_to: Ints,
-    table: Floats,
-    bound: Floats,
-    load: Floats,
-    limits: Ints,
-    cells: Ints,
-    generations: Ints,
-    rng: np.random.Generator,
-    history: Floats,
-    events: int,
-) -> tuple[float, int]:
-    """Run until ``end``, or until a state reaches one of its ``limits``. Returns the time and the events so far."""
-    n_states, total = len(cells), 0.0
-    for s in range(n_states):
-        load[s] = cells[s] * bound[s]
-        total += load[s]
-    load[n_states] = np.inf  # catches a draw that rounding has pushed past the last state
-    while total > 0:
-        now += rng.standard_exponential() / total
-        if now >= end:
-            break
-        # One uniform number picks the state, the cell, the event, and whether that is accepted.
-        draw, s = rng.random() * total, 0
-        while draw >= load[s]:
-            draw -= load[s]
-            s += 1
-        if s == n_states:
-            continue
-        cell = min(int(draw / bound[s]), cells[s] - 1)
-        draw, event = max(draw - cell * bound[s], 0.0), first[s]
-        while draw >= table[event, 0] and event + 1 < first[s + 1]:
-            draw -= table[event, 0]
-            event += 1
-        if draw >= table[event, 1] + table[event, 2] * (now - end):
-            continue
-        to, ratio, generation = goes_to[event], table[event, 3], generations[s, cell]
-        events += 1
-        attention = False
-        if len(history):
-            history[events - 1, 0], history[events - 1, 1] = now, s
-            history[events - 1, 2], history[events - 1, 3] = cell, to
-            attention = events == len(history)
-        if to == s:
-            generation += 1
-            generations[s, cell] = generation
-        elif ratio <= 1 or rng.random() * ratio < 1:
-            cells[s] -= 1
-            generations[s, cell] = generations[s, cells[s]]
-            load[s] = cells[s] * bound[s]
-            total -= bound[s]
-            attention |= cells[s] == limits[s, 0]
-        if to != DEATH and (ratio >= 1 or rng.random() < ratio):
-            generations[to, cells[to]] = generation
-            cells[to] += 1
-            load[to] = cells[to] * bound[to]
-            total += bound[to]
-            attention |= cells[to] == limits[to, 1]
-        if attention:
-            return now, events
-    return end, events

@@ -39,8 +39,11 @@ class Process(NamedTuple):
     def refined(self, events_per_step: float) -> Process:
         """The same process on a grid so fine that a cell expects at most this many events in a step."""
         fastest = np.add.reduceat(self.rates, self.first[:-1], axis=1).max(axis=1)
-        steps = np.ceil(np.maximum(fastest[1:], fastest[:-1]) * np.diff(self.grid) / events_per_step)
-        steps = steps.clip(min=1).astype(np.int64)
+        return self.divided(np.maximum(fastest[1:], fastest[:-1]) * np.diff(self.grid) / events_per_step)
+
+    def divided(self, parts: Floats) -> Process:
+        """The same process with each step of the grid cut into at least so many ``parts``."""
+        steps = np.ceil(parts).clip(min=1).astype(np.int64)
         old = np.repeat(np.arange(len(steps)), steps)
         part = (np.arange(len(old)) - (np.cumsum(steps) - steps)[old]) / steps[old]
         grid = np.append(self.grid[old] + part * np.diff(self.grid)[old], self.grid[-1])

@@ -67,8 +67,9 @@ def group_process(fit: RateFit, group: int, times: Floats, death: Floats, draws:
 
 
 def fate_states(graph: StateGraph) -> Bools:
-    """The states in which differentiation ends: those named terminal, and those that no edge leaves."""
-    return graph.terminal | ~np.isin(np.arange(len(graph.network.states)), graph.network.source)
+    """The states in which differentiation ends: those named terminal, and non-progenitors that no edge leaves."""
+    has_exit = np.isin(np.arange(len(graph.network.states)), graph.network.source)
+    return graph.terminal | ~(has_exit | graph.progenitors)
 
 
 def run_study(

@@ -110,7 +110,7 @@ def _within(cells: _Cells, flow: Floats, leaving: Floats, stalled: Bools) -> Ent
 
 
 def _lifelines(local: Entries, state: Ints, stalled: Bools) -> Entries:
-    """Links from islands of stalled cells to the rest of their state, since each would be a terminal state of its own."""
+    """Links from islands of stalled cells to the rest of their state, or each would be a terminal state itself."""
     row, column, weight = local
     stated = state[row] >= 0
     graph = sparse.csr_matrix((weight[stated], (row[stated], column[stated])), (len(state), len(state)))

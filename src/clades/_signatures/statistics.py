@@ -67,7 +67,7 @@ def regress(clones: CloneMeans, used: Bools, x: Floats) -> tuple[Floats, Floats,
 
 
 def rank_sum(values: sparse.csr_array, members: Bools) -> tuple[Floats, Floats]:
-    """Groups × genes: Wilcoxon's z score, corrected for ties, and p-value for each row of ``members`` against the rest."""
+    """Groups × genes: Wilcoxon's tie-corrected z score and p-value, for each row of ``members`` against the rest."""
     n, n_genes = values.shape
     columns = values.tocsc()
     columns.eliminate_zeros()

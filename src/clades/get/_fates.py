@@ -14,6 +14,7 @@ from .._store import layout
 from .._types import Data, Floats
 from ._tidy import grid
 
+MIN_REALISED = 0.01
 POTENCIES = np.array(["none", "unipotent", "bipotent", "multipotent"], dtype=object)
 
 
@@ -48,23 +49,28 @@ def fates(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     return table
 
 
-def potency(adata: Data, *, threshold: float = 0.05, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
-    """How many fates (terminal states, and states that no edge leaves) each group realises.
+def potency(adata: Data, *, threshold: float = 0.1, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
+    """How many fates each group realises: terminal states, and states without exits that are not progenitors.
 
     Returns
     -------
-    A row for each ``group`` and ``start``. ``fates`` lists those realised in at least ``threshold`` of the trials,
-    ``n_fates`` counts them, and ``potency`` names that number. Different clones of a group may realise different
-    fates, so ``mean_fates`` is the number per trial, and ``multilineage`` the share of trials with two or more.
+    A row for each ``group`` and ``start``. ``productive`` is the share of trials that realise any fate. ``fates``
+    lists those realised in at least ``threshold`` of these (and in 1% of all trials), ``n_fates`` counts them, and
+    ``potency`` names that number. Different clones of a group may realise different fates, so ``mean_fates`` is the
+    number per trial, and ``multilineage`` the share of trials with two or more.
     """
     if not 0 < threshold <= 1:
         raise ValueError(f"`threshold` is a share of the trials, above 0 and at most 1, not {threshold!r}.")
     result = load_simulation(adata, key)
     realised, names = result.realised[..., result.is_fate], result.states[result.is_fate]
     table = grid({"group": result.groups}, {"start": result.states[result.settings.starts]})
-    common = (realised.mean(axis=2) >= threshold).reshape(len(table), -1)
+    # How many founders come to nothing is the least certain part of a fit, so potency does not rest on it.
+    productive = realised.any(axis=3).mean(axis=2)
+    common = realised.mean(axis=2) >= np.maximum(threshold * productive, MIN_REALISED)[..., None]
+    common = common.reshape(len(table), len(names))
     table["potency"], table["n_fates"] = POTENCIES[common.sum(axis=1).clip(max=3)], common.sum(axis=1)
     table["fates"] = [", ".join(names[row]) for row in common]
+    table["productive"] = productive.ravel()
     table["mean_fates"] = realised.sum(axis=3).mean(axis=2).ravel()
     table["multilineage"] = (realised.sum(axis=3) >= 2).mean(axis=2).ravel()
     return table

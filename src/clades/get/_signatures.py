@@ -118,9 +118,14 @@ def _logged(adata: Data, selection: Selection, rows: Ints) -> tuple[Selection, s
             f"{where} holds {matrices.SCALE_WORDS[found]}, from which no fold change follows. "
             "Pass the `layer` that holds counts or logged values."
         )
+    values = values.astype(float)
+    depth = np.maximum(values.sum(axis=1), 1e-9)
+    if found == "logged" and np.ptp(depth) < 1e-4 * depth.max():
+        found = "normalised"  # too shallow to pass 20, but logging would have made the totals differ
     scale = selection.scale or found
-    values = matrices.transform(values, scale, "normalize" if scale in matrices.UNLOGGED else "none").astype(float)
-    if scale == "logged" and (base := holder.uns.get("log1p", {}).get("base")):
+    if scale in matrices.UNLOGGED:
+        values = (sparse.diags_array(np.median(depth) / depth) @ values).log1p()
+    elif base := holder.uns.get("log1p", {}).get("base"):
         values = values * np.log(base)
     return replace(selection, scale=scale), values, source.var_names.to_numpy(dtype=object)
 

@@ -35,7 +35,7 @@ def realisation(
     if "ci_low" not in table:
         table["ci_low"], table["ci_high"] = ((table["probability"] + k * table["se"]).clip(0, 1) for k in (-2, 2))
     colors, width = _state_colors(adata, result.states), 0.84 / len(states)
-    size = (float(np.clip(len(groups) * (0.09 * len(states) + 0.25), 3.5, 16)), 2.4)
+    size = (float(np.clip(len(groups) * (0.09 * len(states) + 0.25), 3.8, 16)), 2.6)
     panels = _style.panels(len(starts), ax, size=size, ncols=1, sharex=True, sharey=True)
     for panel, founder in zip(panels, starts, strict=True):
         rows = table[table["start"] == founder].set_index(["state", "group"])
@@ -43,9 +43,7 @@ def realisation(
             one, x = rows.loc[state].loc[groups], np.arange(len(groups)) + (i + 0.5) * width - 0.42
             panel.bar(x, one["probability"], width, color=colors[state], label=_style.text(state))
             panel.vlines(x, one["ci_low"], one["ci_high"], color="0.2", linewidth=0.7)
-        crowded = len(groups) > 4 and max(map(len, groups)) > 4
-        tilt: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-        panel.set_xticks(range(len(groups)), [_style.text(group) for group in groups], **tilt)
+        label_groups(panel, groups)
         panel.set(title=f"From one {_style.text(founder)}", ylabel=f"P(≥ {result.settings.min_cells} cells)")
     panels[-1].set_ylim(bottom=0)
     panels[0].legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
@@ -70,7 +68,8 @@ def divisions(
     one_of("value", value, ("divisions", "arrival"))
     result = tables.load_simulation(adata, key)
     founder = _choose("start", start, result.states[result.settings.starts])[0]
-    table = tables.divisions(adata, key=key).query("start == @founder")
+    table = tables.divisions(adata, key=key)
+    table = table[table["start"] == founder]
     least = 1 if groups is not None else 0.02 * result.settings.n_trials
     groups, colors = _choose("group", groups, result.groups), _group_colors(adata, result)
     states = _choose("state", states, result.states, result.is_fate & np.isin(result.states, table["state"]))
@@ -113,7 +112,7 @@ def clone_size_check(adata: Data, *, groups: Any = None, key: str = "default", a
         panel.set_xlim(0.8, max(panel.get_xlim()[1], 12))
         panel.set_xlabel("Sequenced cells")
         if ax is not None or panel.get_subplotspec().is_first_col():  # type: ignore[union-attr]
-            panel.set_ylabel("Share at least as large")
+            panel.set_ylabel("Share this large or more")
     handles = [Line2D([], [], color=color, linewidth=5, label=f"time {time:g}") for time, color in colors.items()]
     handles += [Line2D([], [], color="0.2", label="simulated")]
     if table["observed"].notna().any():
@@ -157,6 +156,14 @@ def fate_probabilities(
     panels[0].set_xlabel(_style.text(basis.removeprefix("X_").upper()), loc="left", color=_style.GREY)
     panels[0].figure.colorbar(dots, ax=panels, label=label, shrink=0.8 if len(panels) < 5 else 0.4, aspect=25)
     return panels[0].figure
+
+
+def label_groups(ax: Axes, groups: list[str]) -> None:
+    """Name the positions 0, 1, ... of the x axis, tilting the names that are too long to stand side by side."""
+    ax.set_xticks(range(len(groups)), [_style.text(group) for group in groups])
+    for label in ax.get_xticklabels():
+        if len(label.get_text()) > 3:
+            label.set(rotation=35, ha="right", rotation_mode="anchor")
 
 
 def _choose(what: str, wanted: Any, known: Any, default: Any = None) -> list[str]:

@@ -14,6 +14,7 @@ from .._store import layout
 from .._types import Data
 from ..get._signatures import ranked_genes, signature_expression
 from . import _style
+from ._fates import label_groups
 
 MAX_GENES = 60
 
@@ -92,9 +93,7 @@ def violin(
             means = rows.groupby("clone")["expression"].mean()
             panel.scatter(x + jitter.uniform(-0.17, 0.17, len(means)), means, s=3, c="0.15", linewidths=0)
             panel.hlines(means.mean(), x - 0.3, x + 0.3, color="black", linewidth=1.2)
-        tilt: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-        labels = [_style.text(group) for group in shown]
-        panel.set_xticks(range(len(shown)), labels, **(tilt if max(map(len, shown)) > 3 else {}))
+        label_groups(panel, shown)
         panel.set_title(_style.text(gene), style="italic")
     panels[0].set_ylabel("Expression (log1p)")
     return panels[0].figure

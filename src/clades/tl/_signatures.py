@@ -52,8 +52,8 @@ def rank_genes(
     layer, use_raw
         Where the expression is. By default ``X``, or ``raw.X`` if ``X`` is scaled.
     logged
-        Whether the values are logged. By default they are taken to be unless they are whole numbers or exceed 20.
-        Others are scaled to 10,000 a cell and logged for the test; ``adata`` keeps them as they are.
+        Whether the values are logged. By default they are, unless they are whole numbers, exceed 20 or have one total.
+        Others are scaled to the median cell's total and logged for the test; ``adata`` keeps them as they are.
     key_added
         The name of this result.
     copy
@@ -200,7 +200,7 @@ def rank_genes_by_rate(
     if not rows or (rates is not None and len(rows) < len(wanted)):
         lacking = np.setdiff1d(wanted, [rate for rate, _ in tested])
         raise ValueError(
-            f"{listing(source[lacking] + ' → ' + target[lacking])} must differ between groups in which it is supported, "
+            f"{listing(source[lacking] + ' → ' + target[lacking])} must differ between groups that support it, "
             f"and those need {2 * MIN_UNITS} clones in {chosen.selection.state!r} at time {chosen.selection.time:g}. "
             "Choose other `rates`, another `state` or another `time`."
         )

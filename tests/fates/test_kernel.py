@@ -1,0 +1,132 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.sparse import csgraph, linalg
+from sklearn.neighbors import kneighbors_graph
+
+import clades as cl
+from clades import _store
+from clades._branching.walk import transition_matrix
+from clades._rates.model import Network
+
+ROOT = "HSC/MPP 1"
+FATES = ["Ery", "Neu", "Mono $1"]
+
+
+def absorption(matrix, state, ends):
+    """Cells × ends, by a plain linear solve."""
+    free = ~np.isin(state, ends)
+    result = (state[:, None] == np.array(ends)) * 1.0
+    system = sparse.identity(free.sum()) - matrix[free][:, free]
+    result[free] = linalg.spsolve(system.tocsc(), matrix[free] @ result)
+    return result
+
+
+def branching_ratios(adata, group, time):
+    rates = cl.get.rates(adata, time).query("group == @group and source != target").set_index("target")
+    share = rates["rate"] / rates.groupby("source")["rate"].transform("sum")
+    return [share["Ery"], share["GMP"] * share["Neu"], share["GMP"] * share["Mono $1"]]
+
+
+def assert_follows_the_rates(adata):
+    matrix = cl.kernels.RateKernel(adata).compute_transition_matrix().transition_matrix
+    assert sparse.issparse(matrix)
+    np.testing.assert_allclose(matrix.sum(axis=1), 1)
+    ends = absorption(matrix, adata.obs["cell_type"].to_numpy(dtype=object), FATES)
+    roots = adata.obs.assign(group=adata.obs["clone_type"].astype(object).fillna("background")).reset_index()
+    for (group, time), rows in roots[roots["cell_type"] == ROOT].groupby(["group", "day"]):
+        np.testing.assert_allclose(ends[rows.index] - branching_ratios(adata, group, time), 0, atol=1e-4)
+
+
+def test_absorption_follows_each_groups_rates_at_each_time(fitted):
+    assert_follows_the_rates(fitted)
+    cl.tl.fit_rates(fitted, groupby="clone_type", smoothing=1)
+    assert_follows_the_rates(fitted)
+
+
+def test_relative_growth_is_enough(fitted):
+    _store.discard(fitted, _store.layout.SCALE_FACTORS)
+    cl.tl.fit_rates(fitted, groupby="clone_type", mode="constant")
+    assert_follows_the_rates(fitted)
+
+
+@pytest.mark.filterwarnings("ignore:These rates were fitted before")
+def test_numbers_of_cells_and_missing_bridges_do_not_matter(fitted):
+    obs = fitted.obs
+    rare = (obs["cell_type"] == "Ery") & (obs.groupby("cell_type", observed=True).cumcount() >= 3)
+    adata = fitted[~rare & ~((obs["cell_type"] == "GMP") & (obs["clone_type"] == "erythroid"))].copy()
+    graph, state = adata.obsp["connectivities"].tocoo(), adata.obs["cell_type"].to_numpy()
+    graph.data *= state[graph.row] == state[graph.col]
+    adata.obsp["connectivities"] = graph.tocsr()
+    assert_follows_the_rates(adata)
+
+
+def test_flow_between_states_is_proportional_to_the_rates(fitted):
+    matrix = cl.kernels.RateKernel(fitted).compute_transition_matrix(step=0.1).transition_matrix
+    flow = pd.DataFrame(
+        matrix @ pd.get_dummies(fitted.obs["cell_type"]).to_numpy(), columns=fitted.obs["cell_type"].cat.categories
+    )
+    rates = cl.get.rates(fitted, 2).query("source != target")
+    fastest = rates.groupby(["group", "source"])["rate"].sum().max()
+    for row in rates.query("group != 'background'").itertuples():
+        cells = ((fitted.obs["cell_type"] == row.source) & (fitted.obs["clone_type"] == row.group)).to_numpy()
+        np.testing.assert_allclose(flow.loc[cells, row.target], 0.1 * row.rate / fastest)
+    assert matrix.multiply(fitted.obsp["connectivities"] > 0).sum() > 0.85 * fitted.n_obs
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_only_terminal_states_trap_the_walk(seed):
+    # Sparse random graphs leave islands; some cells have no state, and one regime never leaves the middle state.
+    rng = np.random.default_rng(seed)
+    network = Network(np.array(list("abcde"), dtype=object), np.array([0, 1, 1, 0, 2]), np.array([1, 0, 2, 3, 4]))
+    rates = rng.uniform(0.1, 1, (3, 5))
+    rates[0, 4] = 0
+    state, regime = rng.integers(-1, 5, 200), rng.integers(3, size=200)
+    matrix = transition_matrix(sparse.random(200, 200, 0.01, random_state=seed), network, rates, state, regime, 0.2)
+    assert matrix.min() >= 0
+    np.testing.assert_allclose(matrix.sum(axis=1), 1)
+    component, entries = csgraph.connected_components(matrix, connection="strong")[1], matrix.tocoo()
+    closed = np.setdiff1d(component, component[entries.row[component[entries.row] != component[entries.col]]])
+    assert sorted(set(state[component == one]).pop() for one in closed) == [3, 4]
+
+
+@pytest.mark.filterwarnings("ignore:These rates were fitted before")
+def test_cellrank_workflow(fitted, reopen):
+    import cellrank as cr
+
+    adata = fitted[fitted.obs.groupby("cell_type", observed=True).cumcount() < 80].copy()
+    adata.obsp["connectivities"] = kneighbors_graph(adata.obsm["X_umap"], 10)
+    adata.obsp["connectivities"] += adata.obsp["connectivities"].T
+    kernel = cl.kernels.RateKernel(adata).compute_transition_matrix()
+    estimator = cr.estimators.GPCCA(kernel)
+    estimator.compute_schur(n_components=4, method="brandts")
+    estimator.compute_macrostates(n_states=3, cluster_key="cell_type")
+    estimator.predict_terminal_states()
+    assert set(estimator.terminal_states.cat.categories) == set(FATES)
+    estimator.compute_fate_probabilities(use_petsc=False, n_jobs=1, show_progress_bar=False)
+    roots = ((adata.obs["cell_type"] == ROOT) & (adata.obs["clone_type"] == "myeloid")).to_numpy()
+    found = estimator.fate_probabilities[FATES].X[roots]
+    np.testing.assert_allclose(found - branching_ratios(adata, "myeloid", 2), 0, atol=0.005)
+    assert len(estimator.compute_lineage_drivers()) == adata.n_vars
+
+    diffusion = cr.kernels.ConnectivityKernel(adata).compute_transition_matrix()
+    mixed = (0.8 * kernel.copy(deep=True) + 0.2 * diffusion).compute_transition_matrix().transition_matrix
+    assert abs(mixed - 0.8 * kernel.transition_matrix - 0.2 * diffusion.transition_matrix).max() < 1e-9
+    kernel.write_to_adata()
+    again = cl.kernels.RateKernel.from_adata(reopen(adata), key="T_fwd")
+    assert (again.transition_matrix != kernel.transition_matrix).nnz == 0
+    assert again.params == kernel.params
+
+
+def test_projection_points_away_from_the_root(fitted):
+    pytest.importorskip("scvelo")
+    cl.kernels.RateKernel(fitted).compute_transition_matrix().plot_projection(show=False)
+    arrows = fitted.obsm["T_fwd_umap"][fitted.obs["cell_type"] == ROOT]
+    assert (arrows[:, 0] > 0).mean() > 0.6
+
+
+def test_missing_neighbours_are_named(fitted):
+    del fitted.obsp["connectivities"]
+    with pytest.raises(ValueError, match=r"sc\.pp\.neighbors"):
+        cl.kernels.RateKernel(fitted)
