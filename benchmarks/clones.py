@@ -8,6 +8,7 @@ import multiprocessing
 import resource
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import anndata as ad
@@ -71,10 +72,12 @@ def write_reads(path, n_reads=10_000_000, n_cells=200_000, n_clones=30_000, leng
 
 def call_reads(path, truth):
     adata = ad.AnnData(obs=pd.DataFrame(index=truth.index))
+    start = time.process_time()
     seconds = timed(lambda: cl.pp.call_clones(adata, path))[0]
+    cpu = time.process_time() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(cl.get.clone_calls(adata).to_string())
-    print(f"10 million reads: {seconds:.1f} s, {peak:.2f} GB at the peak")
+    print(f"10 million reads: {seconds:.1f} s ({cpu:.1f} s of CPU), {peak:.2f} GB at the peak")
     print(scores(truth.to_numpy(), adata.obs["clone"].cat.codes.to_numpy()), flush=True)
 
 

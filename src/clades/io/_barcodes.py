@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -41,7 +39,7 @@ def read_barcode_tables(
     ``keys`` names columns by their role. Without ``counts``, only cells and barcodes are read.
     """
     tables = {as_text(b): table for b, table in sources.items()} if isinstance(sources, Mapping) else {"": sources}
-    batches, cells, barcodes = _numbering(), _numbering(), _numbering()
+    batches, cells, barcodes = _Numbering(), _Numbering(), _Numbering()
     parts: dict[str, list[np.ndarray]] = {name: [] for name in ("batch", "cell", "barcode", "count", "umi")}
     for batch, source in tables.items():
         columns = _columns(source, keys, None if batch else batch_key, counts)
@@ -50,15 +48,15 @@ def read_barcode_tables(
         wanted = list(dict.fromkeys([*columns.values(), *([suspect] if suspect else [])]))
         for chunk in progress(read_chunks(source, wanted), f"Reading {describe(source)}"):
             if "batch" in columns:
-                parts["batch"].append(_codes(chunk[columns["batch"]], batches))
+                parts["batch"].append(batches.codes(chunk[columns["batch"]]))
             else:
-                parts["batch"].append(np.full(len(chunk), batches[batch], dtype=np.int32))
-            parts["cell"].append(_codes(chunk[columns["cell"]], cells))
-            parts["barcode"].append(_codes(chunk[columns["barcode"]], barcodes))
+                parts["batch"].append(np.full(len(chunk), batches.code(batch), dtype=np.int32))
+            parts["cell"].append(cells.codes(chunk[columns["cell"]]))
+            parts["barcode"].append(barcodes.codes(chunk[columns["barcode"]]))
             count = numbers(chunk, columns["count"]) if "count" in columns else np.ones(len(chunk))
             parts["count"].append(count.astype(np.float32))
             if "umi" in columns:
-                parts["umi"].append(np.fromiter(map(hash, chunk[columns["umi"]].tolist()), np.int64).view(np.uint64))
+                parts["umi"].append(_hashes(chunk[columns["umi"]].tolist()).view(np.uint64))
             if suspect and len(cultures := cultures | set(chunk[suspect].unique())) > 1:
                 raise ValueError(
                     f"The column {suspect!r} of {describe(source)} has several values. If they were barcoded "
@@ -67,10 +65,12 @@ def read_barcode_tables(
     if 0 < len(parts["umi"]) < len(parts["cell"]):
         raise ValueError("Some of the tables have a column of UMIs and some do not. Give them all the same columns.")
     rows = {name: np.concatenate(parts.pop(name)) for name in list(parts) if parts[name]}
-    cell, pairs = pd.factorize(rows["cell"].astype(np.int64) * len(batches) + rows["batch"])
-    batch_names, cell_names = list(batches), list(cells)
-    names = [(batch_names[pair % len(batches)], cell_names[pair // len(batches)]) for pair in pairs.tolist()]
-    labels = np.array(list(barcodes), dtype=object)
+    cell, pairs = pd.factorize(rows["cell"].astype(np.int64) * len(batches.labels) + rows["batch"])
+    batch_names, cell_names = list(batches.labels), list(cells.labels)
+    names = [
+        (batch_names[pair % len(batches.labels)], cell_names[pair // len(batches.labels)]) for pair in pairs.tolist()
+    ]
+    labels = np.array(list(barcodes.labels), dtype=object)
     reads = Reads(cell.astype(np.int32), rows["barcode"], rows["count"], rows.get("umi"), labels, len(names))
     return _with_barcodes(reads), names
 
@@ -126,16 +126,32 @@ def _holds_numbers(source: Source, column: Any) -> bool:
     return bool(pd.to_numeric(head, errors="coerce").notna().all())
 
 
-def _numbering() -> defaultdict[str, int]:
-    """Gives each new label the next code, so that codes hold across the pieces of a table."""
-    return defaultdict(itertools.count().__next__)
+class _Numbering:
+    """Codes for labels that hold across the pieces of a table."""
+
+    def __init__(self) -> None:
+        self.labels: dict[str, int] = {}
+        # Looking up hashes in bulk is much faster than a dict. They are renewed as new labels pile up.
+        self._hashes, self._missed = pd.Index(_hashes([])), 0
+
+    def code(self, label: str) -> int:
+        return self.labels.setdefault(label, len(self.labels))
+
+    def codes(self, values: pd.Series) -> Ints:
+        if values.dtype != object:
+            codes, distinct = pd.factorize(values, use_na_sentinel=False)
+            return np.array([self.code("" if pd.isna(v) else as_text(v)) for v in distinct], dtype=np.int32)[codes]
+        codes = self._hashes.get_indexer(_hashes(values.tolist())).astype(np.int32)
+        missed = np.flatnonzero(codes < 0)
+        codes[missed] = [self.code(label) for label in values.to_numpy()[missed]]
+        self._missed += len(missed)
+        if self._missed > len(self.labels) / 2:
+            self._hashes, self._missed = pd.Index(_hashes(self.labels)), 0
+        return codes
 
 
-def _codes(values: pd.Series, seen: defaultdict[str, int]) -> Ints:
-    if values.dtype == object:
-        return np.fromiter(map(seen.__getitem__, values.tolist()), np.int32, len(values))
-    codes, distinct = pd.factorize(values, use_na_sentinel=False)
-    return np.array([seen["" if pd.isna(value) else as_text(value)] for value in distinct], dtype=np.int32)[codes]
+def _hashes(values: Collection[Any]) -> Ints:
+    return np.fromiter(map(hash, values), np.int64, len(values))
 
 
 def _with_barcodes(reads: Reads) -> Reads:

@@ -36,6 +36,7 @@ class _Layout(NamedTuple):
     separator: str
     skip: int  # lines above the first row of values
     names: list[str]
+    n_fields: int  # of the longest row near the top
 
 
 def read_table(source: Source, *, header: bool = True) -> pd.DataFrame:
@@ -196,26 +197,26 @@ def _frame_chunks(frame: pd.DataFrame, columns: Sequence[str] | None) -> Iterato
 
 
 def _file_chunks(path: str | os.PathLike[str], columns: Sequence[str] | None, header: bool) -> Iterator[pd.DataFrame]:
-    separator, skip, names = _layout(path, header)
+    separator, skip, names, n_fields = _layout(path, header)
     keep = list(range(len(names))) if columns is None else [names.index(name) for name in columns]
-    with open_text(path) as file:
-        width = max(len(names), *(len(row) for row in _rows(islice(file, _HEAD_LINES), separator))) + 1
+    # One field more than any row should have shows rows that are too long. Columns that nobody asked for are cut
+    # to one byte, which saves making their text.
+    kinds = {i: object if i in keep or i >= len(names) else "S1" for i in range(n_fields + 1)}
+    options = {"sep": separator, "na_filter": False, "skipinitialspace": True, "index_col": False}
     with open_text(path) as file:
         for _ in range(skip):
             next(file)
-        options = {"dtype": object, "na_filter": False, "skipinitialspace": True, "index_col": False}
-        with pd.read_csv(file, sep=separator, names=range(width), chunksize=_CHUNK_ROWS, **options) as read:
-            for raw in read:
-                spare = raw.iloc[:, len(names) :]
-                if spare.to_numpy().any() and len(spare := _tidy(spare)):
-                    raise ValueError(
-                        f"The row {listing(v for v in raw.loc[spare.index[0]] if v)} of {describe(path)} has more "
-                        f"values than the header row, {listing(names)}. Name every column in one header row, and "
-                        f"quote values that contain {separator!r}."
-                    )
-                piece = _tidy(raw[keep].set_axis([names[i] for i in keep], axis=1))
-                piece.attrs["separator"] = separator
-                yield piece
+        for raw in pd.read_csv(file, names=list(kinds), dtype=kinds, chunksize=_CHUNK_ROWS, **options):
+            spare = raw.iloc[:, len(names) :]
+            if spare.to_numpy().any() and len(spare := _tidy(spare)):
+                values = listing(value for value in raw.loc[spare.index[0]] if value and isinstance(value, str))
+                raise ValueError(
+                    f"The row {values} of {describe(path)} has more values than the header row, {listing(names)}. "
+                    f"Name every column in one header row, and quote values that contain {separator!r}."
+                )
+            piece = _tidy(raw[keep].set_axis([names[i] for i in keep], axis=1))
+            piece.attrs["separator"] = separator
+            yield piece
 
 
 @contextmanager
@@ -272,9 +273,9 @@ def _layout(path: str | os.PathLike[str], header: bool) -> _Layout:
         if extents[i] >= width or (extents[i] > 1 and not lines[i].startswith(("#", "sep=")))
     )
     if not header:
-        return _Layout(separator, start, [str(i) for i in range(max(extents[start:]))])
+        return _Layout(separator, start, [str(i) for i in range(max(extents[start:]))], max(map(len, rows)))
     names = [_clean(name) for name in rows[start][: extents[start]]]
     if separator != "," and {len(row) for row in rows[start + 1 :] if row} == {len(rows[start]) + 1}:
         names.insert(0, "")  # R's write.table gives the column of row labels no field in the header
     _refuse_repeats(names, describe(path))
-    return _Layout(separator, start + 1, names)
+    return _Layout(separator, start + 1, names, max(map(len, rows)))
