@@ -125,10 +125,8 @@ def genes():
     for unit in ("clone", "cell"):
         seconds = common.timed(lambda u=unit: cl.tl.rank_genes(adata, groupby="clone_type", unit=u), 2)[0]
         table = cl.get.ranked_genes(adata)
-        print(
-            f"  unit={unit}: {seconds:.2f} s ({theirs[0] / seconds:.1f}×); p < 0.05 for {(table['pval'] < 0.05).mean():.1%}"
-            f", {(table['pval_adj'] < 0.05).sum()} false discoveries"
-        )
+        share, found = (table["pval"] < 0.05).mean(), (table["pval_adj"] < 0.05).sum()
+        print(f"  {unit}: {seconds:.2f} s ({theirs[0] / seconds:.1f}×); {share:.1%} p < 0.05; {found} discoveries")
 
 
 if __name__ == "__main__":

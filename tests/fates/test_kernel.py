@@ -75,6 +75,13 @@ def test_flow_between_states_is_proportional_to_the_rates(fitted):
     assert matrix.multiply(fitted.obsp["connectivities"] > 0).sum() > 0.85 * fitted.n_obs
 
 
+def test_slow_pools_are_hurried_and_keep_their_ratios():
+    network = Network(np.array(list("abc"), dtype=object), np.array([0, 0]), np.array([1, 2]))
+    rates, state, regime = np.array([[1, 1], [1e-6, 3e-6]]), np.array([0, 0, 1, 2]), np.array([0, 1, 0, 0])
+    matrix = transition_matrix(sparse.csr_matrix((4, 4)), network, rates, state, regime, 0.2)
+    np.testing.assert_allclose(matrix[:2, 2:].toarray(), [[0.1, 0.1], [0.0005, 0.0015]])
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_only_terminal_states_trap_the_walk(seed):
     # Sparse random graphs leave islands; some cells have no state, and one regime never leaves the middle state.

@@ -110,7 +110,7 @@ def _run(
         for s in range(n_states):
             weight[s] = 1.0
         generations[starts[trial], 0] = 0
-        now, k = grid[0], np.int64(0)  # a literal 0 would compile `tabulate` twice
+        now, k = grid[0], int(np.int64(0))  # a literal 0 would compile `tabulate` twice
         while True:
             alive = 0
             for s in range(n_states):

@@ -102,7 +102,7 @@ def run_study(
     )
 
 
-def mean_and_error(values: Floats, counted: Bools, axis: int) -> tuple[Floats, Floats]:
+def mean_and_error(values: Floats | Ints, counted: Bools, axis: int) -> tuple[Floats, Floats]:
     """The mean of the counted values, and its Monte Carlo standard error; NaN where there are too few."""
     n = counted.sum(axis=axis, keepdims=True)
     with np.errstate(invalid="ignore", divide="ignore"):

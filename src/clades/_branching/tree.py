@@ -52,7 +52,8 @@ def children(tree: pd.DataFrame) -> list[list[int]]:
 
 def to_newick(tree: pd.DataFrame) -> str:
     """The tree as Newick text. Nodes are named ``'state_node'``, and branch lengths are times."""
-    below, text = children(tree), {}
+    below = children(tree)
+    text: dict[int, str] = {}
     for row in tree.iloc[::-1].itertuples():
         name = f"{row.state}_{row.node}".replace("'", "''")
         inner = ",".join(text.pop(child) for child in below[row.node])

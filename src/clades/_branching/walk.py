@@ -16,7 +16,8 @@ from scipy.sparse import csgraph
 from .._rates.model import Network
 from .._types import Bools, Floats, Ints
 
-STALLED = 5e-4  # of the fastest exit rate: cells this slow borrow their neighbours' fates
+SLOWEST = 0.01  # of the fastest exit rate: slower pools are hurried to this, or CellRank's solver fails to converge
+STALLED = 1e-9  # likewise: cells this slow have no exits, and borrow their neighbours' fates
 DRIFT = 1.5  # log odds of a step towards the next states, against one across
 ENTRANCE = 0.25  # the share of a pool, nearest to the source, that takes flow from cells without a neighbour in it
 TIE_BREAK = 1e-7
@@ -47,15 +48,22 @@ def transition_matrix(
     size = np.zeros((len(rates), n_states + 1))
     np.add.at(size, (regime, state), 1)
     flow = _flow(network, rates, size[:, :-1] > 0)
-    flow *= step / max(flow.sum(axis=2).max(), np.finfo(float).tiny)
+    exits = flow.sum(axis=2, keepdims=True)
+    pace = exits / max(exits.max(), np.finfo(float).tiny)
+    flow *= np.divide(step * np.maximum(pace, SLOWEST), exits, np.zeros_like(exits), where=pace > STALLED)
     leaving = np.pad(flow.sum(axis=2), ((0, 0), (0, 1)))
-    stalled = leaving < STALLED * step
+    stalled = leaving == 0
 
     parts = [_within(cells, flow, leaving[regime, state], stalled[regime, state])]
-    parts += [_exits(cells, flow, stalled, source) for source in np.flatnonzero(flow.any(axis=(0, 2)))]
-    rows, columns, values = (np.concatenate(field) for field in zip(*parts, strict=True))
+    parts += [_exits(cells, flow, stalled, int(source)) for source in np.flatnonzero(flow.any(axis=(0, 2)))]
+    rows, columns, values = _joined(parts)
     matrix = sparse.csr_matrix((values, (rows, columns)), (n, n))
     return _break_ties(matrix, state, np.flatnonzero(~flow.any(axis=(0, 2)) & size[:, :-1].any(axis=0)))
+
+
+def _joined(parts: list[Entries]) -> Entries:
+    rows, columns, values = zip(*parts, strict=True)
+    return np.concatenate(rows), np.concatenate(columns), np.concatenate(values)
 
 
 def _hops(graph: sparse.csr_array, sources: Bools) -> Floats:
@@ -91,7 +99,7 @@ def _within(cells: _Cells, flow: Floats, leaving: Floats, stalled: Bools) -> Ent
     # A cell without a state steps to any neighbour that has one, and is never stepped to.
     kept = (state[graph.col] >= 0) & ((state[graph.row] == state[graph.col]) | (state[graph.row] < 0))
     local = graph.row[kept], graph.col[kept], graph.data[kept]
-    row, column, weight = map(np.concatenate, zip(local, _lifelines(local, state, stalled), strict=True))
+    row, column, weight = _joined([local, _lifelines(local, state, stalled)])
     kept = stalled[row] | (regime[row] == regime[column])
     row, column, weight = row[kept], column[kept], weight[kept]
 
@@ -149,8 +157,7 @@ def _exits(cells: _Cells, flow: Floats, stalled: Bools, source: int) -> Entries:
         for one in np.unique(wanted[unbridged]):
             rows, pool = unbridged[wanted[unbridged] == one], inside if one < 0 else inside[regime[inside] == one]
             parts.append((rows, np.resize(pool[: int(np.ceil(ENTRANCE * len(pool)))], len(rows)), chance[rows]))
-    rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
-    return rows, columns, values
+    return _joined(parts)
 
 
 def _break_ties(matrix: sparse.csr_matrix, state: Ints, ends: Ints) -> sparse.csr_matrix:

@@ -132,7 +132,7 @@ def simulate(
         var["primed_fate"] = pd.Categorical(var["primed_fate"].map(dict(enumerate(truth.groups))), truth.groups)
         var["marker_of"] = pd.Categorical.from_codes(var["marker_of"], network.states)
     adata = AnnData(
-        genes,
+        np.empty((len(cells), 0), dtype=np.float32) if genes is None else genes,  # CellRank fails on an X of None
         obs=pd.DataFrame(obs, index=[f"cell_{i}" for i in range(len(cells))]),
         var=var,
         obsm={"X_umap": flat, "X_pca": landscape.components(genes, flat, generator)},

@@ -40,6 +40,8 @@ class RateKernel(ConnectivityMixin, UnidirectionalKernel):
     >>> estimator = cellrank.estimators.GPCCA(kernel)
     """
 
+    transition_matrix: Any
+
     def __init__(self, adata: Data, key: str = layout.DEFAULT_KEY, conn_key: str = "connectivities") -> None:
         fit = load_fit(adata, key)[0]
         holder = _store.expression(adata)

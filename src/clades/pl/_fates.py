@@ -82,7 +82,7 @@ def divisions(
             if len(one) >= least:
                 shares = np.histogram(one, edges)[0] / len(one)
                 panel.stairs(shares, edges, color=colors[group], linewidth=1.3, label=_style.text(group))
-                on_axis = {"transform": panel.get_xaxis_transform(), "clip_on": False}
+                on_axis: dict[str, Any] = {"transform": panel.get_xaxis_transform(), "clip_on": False}
                 panel.plot(one.mean(), 0.98, "v", color=colors[group], markersize=5, **on_axis)
         panel.margins(y=0.12)
         panel.xaxis.set_major_locator(MaxNLocator(6, integer=value == "divisions"))
@@ -145,12 +145,13 @@ def fate_probabilities(
     else:
         raise ValueError("Pass `states` for fates or `groups` for meta-clones, not both.")
     basis, points = _basis(adata, basis)
-    style = {"s": min(30_000 / len(points), 20), "cmap": "viridis", "vmin": 0, "vmax": 1, "linewidths": 0} | scatter
+    style = {"s": min(30_000 / len(points), 20), "cmap": "viridis", "vmin": 0, "vmax": 1, "linewidths": 0}
+    scatter = {"rasterized": True, **style, **scatter}
     # Drawing the highest values last would overstate them wherever cells of different fates lie together.
     order = np.random.default_rng(0).permutation(len(points))
     panels = _style.panels(len(columns), ax, size=(2.6, 2.4))
     for panel, column in zip(panels, columns, strict=True):
-        dots = panel.scatter(*points[order].T, c=table[column].to_numpy()[order], **{"rasterized": True} | style)
+        dots = panel.scatter(points[order, 0], points[order, 1], c=table[column].to_numpy()[order], **scatter)
         panel.set(title=_style.text(column), xticks=[], yticks=[])
         panel.spines[:].set_visible(False)
     panels[0].set_xlabel(_style.text(basis.removeprefix("X_").upper()), loc="left", color=_style.GREY)

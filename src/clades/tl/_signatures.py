@@ -11,7 +11,7 @@ from .._rates.model import StateGraph
 from .._signatures import statistics
 from .._signatures.records import RankedGenes, RateGenes, Selection
 from .._store import layout
-from .._types import Data
+from .._types import Data, Ints
 from ..get._rates import fit_times, load_fit
 from ..get._signatures import read_cells
 
@@ -177,7 +177,7 @@ def rank_genes_by_rate(
     fit = load_fit(adata, key)[0]
     chosen = read_cells(adata, _selection(adata, state, time, fit.groupby, layer, use_raw, logged))
     source, target = fit.network.states[fit.network.rate_source], fit.network.states[fit.network.rate_target]
-    wanted = np.flatnonzero(source == chosen.selection.state)
+    wanted: Ints = np.flatnonzero(source == chosen.selection.state)
     if rates is not None:
         pairs = [as_list(one) for one in ([rates] if isinstance(rates, tuple) else as_list(rates))]
         names = [" → ".join(str(label) for label in (pair * 2 if len(pair) == 1 else pair)) for pair in pairs]
@@ -185,7 +185,7 @@ def rank_genes_by_rate(
     times = np.linspace(chosen.selection.time, fit.times[-1], 33) if rate_time is None else rate_time
     times = fit_times(adata, fit, times)
     group = positions("group", chosen.groups[chosen.clone_group], fit.groups)
-    values, supported = fit.curves.at(times).mean(axis=1), fit.supported(times).any(axis=1)
+    values, supported = fit.curves.at(times).mean(axis=1), fit.supported(times).max(axis=1)
 
     clones, rows, tested = statistics.CloneMeans.of(chosen.values, chosen.clone), [], []
     for rate in wanted:
@@ -205,9 +205,18 @@ def rank_genes_by_rate(
             "Choose other `rates`, another `state` or another `time`."
         )
     (kept, n_groups), (slope, correlation, score, pval, group_correlation) = np.array(tested).T, np.stack(rows, axis=1)
-    small = (array.astype(np.float32) for array in (score, slope, correlation))
+    score, slope, correlation = (array.astype(np.float32) for array in (score, slope, correlation))
     result = RateGenes(
-        chosen.selection, chosen.genes, source[kept], target[kept], n_groups, *small, pval, group_correlation
+        chosen.selection,
+        chosen.genes,
+        source[kept],
+        target[kept],
+        n_groups,
+        score,
+        slope,
+        correlation,
+        pval,
+        group_correlation,
     )
     params = asdict(chosen.selection) | {"rates": rates, "rate_time": rate_time, "key": key}
     _store.save(adata, (layout.RATE_GENES, key_added or key), result, params=params, parents=[(layout.RATES, key)])
