@@ -1,6 +1,6 @@
 """Time the simulator against rebop, the paper's whole analysis, the kernel and the gene tests.
 
-Run with no arguments for everything, or name some of: events analysis kernel genes.
+Run with no arguments for everything, or name some of: events analysis intervals kernel genes.
 """
 
 import sys
@@ -14,9 +14,12 @@ import clades as cl
 from clades import _store
 from clades._branching import gillespie, study
 from clades._branching.process import DEATH
+from clades._branching.process import process as build_process
+from clades._branching.scenario import Truth
 from clades._rates.fit import RateFit
+from clades._rates.model import RateCurves
 
-EVENTS = 20_000_000  # in each timed run
+EVENTS = 10_000_000  # in each timed run
 
 
 def fitted(name, mode):
@@ -57,13 +60,13 @@ def rebop_rate(process, root, n_clones):
                 system.add_reaction(rate, [f"s{source}"], products + counter)
         return system.run({f"s{root}": n_clones}, tmax=process.grid[-1] - process.grid[0], nb_steps=1, rng=0)
 
-    return int(run(["events"])["events"][-1]) / common.timed(lambda: run([]), 2)[0]
+    return int(run(["events"])["events"][-1]) / common.timed(lambda: run([]), 5)[0]
 
 
 def our_rate(process, root, n_clones, n_threads):
     with ThreadPoolExecutor(n_threads) as pool:
         seconds, events = common.timed(
-            lambda: sum(pool.map(lambda _: our_events(process, root, n_clones), range(n_threads))), 2
+            lambda: sum(pool.map(lambda _: our_events(process, root, n_clones), range(n_threads))), 5
         )
     return events / seconds
 
@@ -90,6 +93,27 @@ def analysis():
                 f"{name}, {mode}: {fates['group'].nunique()} groups × 1,000 trials in {seconds[0]:.2f} s, "
                 f"{seconds[1]:.2f} s on two cores; {fates['capped'].mean():.1%} of trials met max_cells"
             )
+    adata = fitted("cord_blood", "smooth")
+    cl.tl.bootstrap(adata, n_boot=100)
+    print(f"cord_blood, smooth, with 100 bootstrap draws: {common.timed(lambda: cl.tl.simulate(adata))[0]:.1f} s")
+
+
+def intervals():
+    """How often the intervals on fate probabilities hold the probability under the true rates."""
+    covered, widths, end = [], [], np.array([6.0])
+    for seed in range(20):
+        adata = cl.datasets.simulate(n_genes=0, rng=seed)
+        cl.tl.fit_rates(adata, groupby="clone_type", mode="constant")
+        cl.tl.bootstrap(adata, n_boot=100, n_jobs=1)
+        cl.tl.simulate(adata, min_cells=10, n_jobs=1, rng=seed)
+        truth = _store.load(adata, _store.layout.TRUTH, Truth)
+        for group, values in zip(truth.groups, truth.curves.values, strict=True):
+            true = build_process(truth.network, RateCurves(truth.curves.knots, values), 0, end)
+            chance = gillespie.run(true, np.zeros(10_000), np.random.default_rng(0), min_cells=10).realised.mean(axis=0)
+            rows = cl.get.fates(adata).set_index(["group", "state"]).loc[group].loc[truth.network.states]
+            covered += list((rows["ci_low"] <= chance) & (chance <= rows["ci_high"]))
+            widths += list(rows["ci_high"] - rows["ci_low"])
+    print(f"intervals: {np.mean(covered):.1%} of {len(covered)} cover; mean width {np.mean(widths):.3f}")
 
 
 def kernel():
@@ -130,5 +154,6 @@ def genes():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["events", "analysis", "kernel", "genes"]:
-        {"events": events, "analysis": analysis, "kernel": kernel, "genes": genes}[part]()
+    parts = {part.__name__: part for part in (events, analysis, intervals, kernel, genes)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

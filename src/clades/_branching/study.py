@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from .._parallel import run_tasks, seeds
 from .._rates.fit import RateFit
@@ -49,8 +50,8 @@ class Simulation:
     reached: Floats  # groups × starts × states: the exact chance of at least one cell
     sizes: pd.DataFrame  # group (a code), time, size, share
     level: float | None  # of the intervals, where bootstrap draws were carried through
-    probability_draws: Floats | None  # draws × groups × starts × states
-    division_draws: Floats | None
+    interval: Floats | None  # of the probabilities: 2 × groups × starts × states
+    division_draws: Floats | None  # mean divisions: draws × groups × starts × states
 
 
 class _Batch(NamedTuple):
@@ -80,10 +81,10 @@ def run_study(
     end, groups = np.array([settings.end_time]), range(len(fit.groups))
     processes = [group_process(fit, group, end, settings.death) for group in groups]
     realised, divisions, arrival, capped = _trials(processes, settings, settings.n_trials, n_jobs, trial_seed)
-    level = probability_draws = division_draws = None
+    level = interval = division_draws = None
     if draws is not None and n_draws:
         level = draws.level
-        probability_draws, division_draws = _carry(fit, settings, draws, n_draws, n_jobs, draw_seed)
+        interval, division_draws = _carry(fit, settings, draws, n_draws, n_jobs, draw_seed)
     return Simulation(
         fit_key=fit_key,
         groups=fit.groups,
@@ -97,7 +98,7 @@ def run_study(
         reached=np.array([backward.reach(one, one.grid[:1])[0, settings.starts] for one in processes]),
         sizes=_clone_sizes(fit, settings, np.random.default_rng(size_seed)),
         level=level,
-        probability_draws=probability_draws,
+        interval=interval,
         division_draws=division_draws,
     )
 
@@ -150,7 +151,7 @@ def _run_batch(batch: _Batch) -> tuple[np.ndarray, ...]:
 def _carry(
     fit: RateFit, settings: Settings, draws: Draws, n_draws: int, n_jobs: int | None, seed: Seed
 ) -> tuple[Floats, Floats]:
-    """Probabilities and mean divisions under each draw's rates, as draws × groups × starts × states."""
+    """Intervals on the probabilities, and mean divisions under each draw's rates."""
     end, values = np.array([settings.end_time]), draws.curves.values[:n_draws]
     curves = [RateCurves(draws.curves.knots, one) for one in values]
     processes = [group_process(fit, g, end, settings.death, one) for one in curves for g in range(len(fit.groups))]
@@ -159,19 +160,24 @@ def _carry(
         array.reshape(len(values), -1, *array.shape[1:])
         for array in _trials(processes, settings, n_trials, n_jobs, seed)[:2]
     )
-    probability = _less_noise(*mean_and_error(realised, np.ones_like(realised), axis=3), n_trials / settings.n_trials)
-    mean_divisions = _less_noise(*mean_and_error(divisions, divisions >= 0, axis=3), n_trials / settings.n_trials)
-    return probability.clip(0, 1).astype(np.float32), mean_divisions.astype(np.float32)
+    kept = min(n_trials / settings.n_trials, 1)
+    # A few trials give coarse shares, so probabilities take the quantiles of a beta law with the draws' moments.
+    mean, _, variance = _moments(*mean_and_error(realised, np.ones_like(realised), axis=3), kept)
+    size = np.divide(mean * (1 - mean), variance, np.ones_like(mean), where=variance > 0).clip(min=1.01) - 1
+    ends = [special.betaincinv(mean * size, (1 - mean) * size, (1 + side * draws.level) / 2) for side in (-1, 1)]
+    means, errors = mean_and_error(divisions, divisions >= 0, axis=3)
+    centre, seen, wanted = _moments(means, errors, kept)
+    division_draws = centre + (means - centre) * np.sqrt(np.divide(wanted, seen, np.ones_like(seen), where=seen > 0))
+    return np.where(variance > 0, ends, mean), division_draws.astype(np.float32)
 
 
-def _less_noise(means: Floats, errors: Floats, kept: float) -> Floats:
-    """Draw the draws together, so that their few trials add no more noise than the main run's many do."""
+def _moments(means: Floats, errors: Floats, kept: float) -> tuple[Floats, Floats, Floats]:
+    """Over draws: the mean, the variance, and the variance with only the share ``kept`` of the trials' noise."""
     known = ~np.isnan(means)
     centre, error = mean_and_error(means, known, axis=0)
     variance = error**2 * known.sum(axis=0)
     noise = np.nan_to_num(mean_and_error(errors**2, ~np.isnan(errors), axis=0)[0])
-    wanted = np.maximum(variance - noise, 0) + noise * min(kept, 1)
-    return centre + (means - centre) * np.sqrt(np.divide(wanted, variance, np.ones_like(noise), where=variance > 0))
+    return centre, variance, np.maximum(variance - noise, 0) + noise * kept
 
 
 def _clone_sizes(fit: RateFit, settings: Settings, rng: np.random.Generator) -> pd.DataFrame:

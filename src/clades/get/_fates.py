@@ -43,8 +43,8 @@ def fates(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     table["mean_arrival"] = mean_and_error(result.arrival, appeared, axis=2)[0].ravel()
     table["reached"] = result.reached.ravel()
     table["capped"] = np.repeat(result.capped.ravel(), len(result.states))
-    if result.probability_draws is not None:
-        low, high = _interval(result, result.probability_draws)
+    if result.interval is not None:
+        low, high = result.interval
         table["ci_low"], table["ci_high"] = np.fmin(low, probability).ravel(), np.fmax(high, probability).ravel()
     return table
 

@@ -86,7 +86,9 @@ def simulate(
             "`cl.kernels.RateKernel` needs only differentiation rates, and works without them."
         )
     settings = _settings(adata, fit, n_trials, start, min_cells, death, end_time, max_cells)
-    draws = draws if whole_number("n_draws", n_draws, 0, 10_000) else None
+    if n_draws != 0:
+        whole_number("n_draws", n_draws, 10, 10_000)
+    draws = draws if n_draws else None
     result = study.run_study(fit, key, settings, draws, n_draws, n_jobs, rng)
     parents: list[_store.Ref] = [(layout.RATES, key), *([] if draws is None else [(layout.BOOTSTRAP, key)])]
     params = {"n_trials": n_trials, "start": fit.network.states[settings.starts], "min_cells": min_cells}
