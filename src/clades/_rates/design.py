@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from .._clones.lineage import CloneCounts
 from .._types import Floats
@@ -30,8 +31,9 @@ class Estimate:
 class Design:
     """The layout of one group's parameter vector, and the model that it feeds.
 
-    In order: the rates at each knot; by sample, the log of founders over barcodes seen; by library, the log of an
-    unknown sequencing depth; the weights of the states that founders may start in. Blocks not needed are empty.
+    In order: the rates at each knot, in units of a typical rate and differentiation as its log; by sample, the log
+    of unseen over seen barcodes; by library, the log of an unknown sequencing depth; the log weights of the states
+    that founders may start in. Blocks not needed are empty. No parameter has a bound.
     """
 
     def __init__(self, graph: StateGraph, data: CloneCounts, scale: Floats | None, options: FitOptions) -> None:
@@ -67,30 +69,40 @@ class Design:
         )
         self.size = ends[-1]
         self.is_growth = np.arange(self.network.n_rates) >= self.network.n_edges
-        self.lower = np.zeros(self.size)
-        self.lower[self.rates] = np.tile(np.where(self.is_growth, -np.inf, 0), len(self.knots))
-        self.lower[self.depths] = -np.inf
 
     def rate_values(self, theta: Floats) -> Floats:
         """Groups × knots × rates."""
-        return theta[:, self.rates].reshape(len(theta), len(self.knots), -1)
+        values = theta[:, self.rates].reshape(len(theta), len(self.knots), -1)
+        return np.where(self.is_growth, self.unit * values, self.unit * np.exp(values))
 
-    def expected(self, theta: Floats, tally: Tally) -> tuple[Floats, Floats]:
-        """Expected counts (groups × libraries × states) and their derivatives (... × parameters)."""
+    def rate_slopes(self, values: Floats) -> Floats:
+        """Groups × (knots, rates): the derivative of each rate with respect to its parameter."""
+        return np.where(self.is_growth, self.unit, values).reshape(len(values), -1)
+
+    def expected(self, theta: Floats, tally: Tally) -> Floats:
+        """Expected counts: groups × libraries × states."""
+        cells = self._propagate(self.rate_values(theta), self._initial(theta, tally)[..., None])
+        return cells[..., 0][:, self.library_time] * self._exposure(theta, tally)[..., None]
+
+    def linearised(self, theta: Floats, tally: Tally) -> tuple[Floats, Floats]:
+        """Expected counts and their derivatives (... × parameters)."""
         initial, n_starts = self._initial(theta, tally), len(self.start_states)
         columns = initial[..., None]
         if n_starts:
-            towards = np.eye(initial.shape[1])[:, self.start_states] - columns
-            columns = np.concatenate([columns, towards / self._start_weights(theta).sum(axis=1)[:, None, None]], axis=2)
-        cells = self._propagate(self.rate_values(theta), columns, derivatives=True)[:, self.library_time]
-        cells *= (self._founders(theta, tally)[:, self.library_sample] / self._scale(theta))[..., None, None]
+            towards = (np.eye(initial.shape[1])[:, self.start_states] - columns) * initial[:, None, self.start_states]
+            columns = np.concatenate([columns, towards], axis=2)
+        values = self.rate_values(theta)
+        cells = self._propagate(values, columns, derivatives=True)[:, self.library_time]
+        cells *= self._exposure(theta, tally)[..., None, None]
         expected = cells[..., 0]
         jacobian = np.empty((*expected.shape, self.size))
         jacobian[..., self.rates], jacobian[..., self.starts] = cells[..., 1 + n_starts :], cells[..., 1 : 1 + n_starts]
+        jacobian[..., self.rates] *= self.rate_slopes(values)[:, None, None]
         for block, owner in ((self.founders, self.library_sample), (self.depths, np.arange(len(self.scale)))):
             jacobian[..., block] = (
                 expected[..., None] * (owner[:, None] == np.arange(block.stop - block.start))[:, None]
             )
+        jacobian[..., self.founders] *= expit(theta[:, None, None, self.founders])
         return expected, jacobian
 
     def penalties(self, tally: Tally, times: Floats, background: RateCurves | None) -> Penalties:
@@ -143,16 +155,16 @@ class Design:
             return self.first_composition(tally)
         initial = np.zeros((len(theta), len(self.network.states)))
         if len(self.start_states):
-            initial[:, self.start_states] = self._start_weights(theta)
+            initial[:, self.start_states] = np.exp(theta[:, self.starts])
         else:
             initial[:, self.graph.roots] = 1
         return initial / initial.sum(axis=1, keepdims=True)
 
-    def _start_weights(self, theta: Floats) -> Floats:
-        return theta[:, self.starts] + 1e-12
-
     def _founders(self, theta: Floats, tally: Tally) -> Floats:
-        return tally.seen * np.exp(theta[:, self.founders]) if self.options.founders == "fit" else tally.seen
+        return tally.seen * (1 + np.exp(theta[:, self.founders])) if self.options.founders == "fit" else tally.seen
+
+    def _exposure(self, theta: Floats, tally: Tally) -> Floats:
+        return self._founders(theta, tally)[:, self.library_sample] / self._scale(theta)
 
     def _scale(self, theta: Floats) -> Floats:
         return self.scale * np.exp(-theta[:, self.depths] if self.relative else np.zeros((len(theta), 1)))

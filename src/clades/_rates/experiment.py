@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from .._checks import listing
 from .._clones.labels import BACKGROUND
 from .._clones.lineage import CloneCounts
+from .._parallel import one_blas_thread
 from .._types import Floats, Ints, Labels
 from .design import Design, Estimate
 from .fit import RateFit
@@ -35,6 +36,7 @@ class Experiment:
     groups: Labels  # without the background
     clone_group: Ints
     options: FitOptions
+    held_out_time: float | None = None  # its counts are ignored
 
     @classmethod
     def checked(
@@ -80,8 +82,23 @@ class Experiment:
     @cached_property
     def tallies(self) -> list[Tally]:
         """The groups, then the background."""
-        return [tally_groups(self.data, self.clone_group, len(self.groups)), tally_background(self.data)]
+        tallies = [tally_groups(self.data, self.clone_group, len(self.groups)), tally_background(self.data)]
+        kept = (self.data.library_time != self.held_out_time)[:, None]
+        return [replace(tally, counts=tally.counts * kept, weight=tally.weight * kept) for tally in tallies]
 
+    @cached_property
+    def barcoded(self) -> Floats:
+        """Libraries × states: the cells of all clones."""
+        return self.data.barcoded
+
+    @cached_property
+    def strata(self) -> Ints:
+        """By clone: its group and sample. Clones without a counted cell are set apart."""
+        return np.where(
+            self.data.sizes > 0, (self.clone_group + 1) * len(self.data.samples) + self.data.clone_sample + 1, 0
+        )
+
+    @one_blas_thread()
     def fit(self) -> RateFit:
         """Fit the background, then the groups."""
         groups, everyone = self.tallies

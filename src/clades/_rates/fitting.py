@@ -10,11 +10,15 @@ from .._types import Bools, Floats
 from .design import Design
 from .model import RateCurves
 from .objective import deviance
-from .prior import Prior, Strengths, first_guess, reestimate
-from .solver import Objective, solve
-from .tally import MIN_DISPERSION, Tally
+from .prior import Prior, Strengths, centre
+from .solver import Objective, Point, Solution, solve
+from .strengths import first_guess, loosened, reestimate
+from .tally import Tally
 
-MAX_ROUNDS = 15
+MAX_ROUNDS = 12
+ROUGH, FINE = 0.3, 3e-3  # tolerances in log likelihood; FINE is a step of under a tenth of a standard error
+FIRST_DAMPING = 100.0
+MIN_DISPERSION = 1e-3
 
 
 @dataclass(frozen=True)
@@ -29,49 +33,64 @@ class Optimum:
 
 def fit_groups(design: Design, tally: Tally, background: RateCurves | None = None) -> Optimum:
     """Fit every group of ``tally``, choosing the strengths that the user has not fixed."""
-    guess = strengths = first_guess(design, tally)
-    if not tally.noise_known:
-        strengths = replace(guess, dispersion=10.0)
-    prior = Prior(design, tally, strengths)
-    theta, damping = _starting_point(design, tally, prior.centre), np.full(len(tally.counts), 100.0)
-    limit, iterations = design.options.max_iterations, 0
-    for round_ in range(MAX_ROUNDS):
-        objective = Objective(design, tally, background, strengths.dispersion)
-        rough = solve(
-            objective, prior, prior.centre, theta, damping=damping, tolerance=0.3, limit=min(limit, 4 if round_ else 40)
+    n_groups, middle = len(tally.counts), centre(design, tally)
+    theta, damping, iterations = starting_point(design, tally), np.full(n_groups, FIRST_DAMPING), 0
+
+    def descend(strengths: Strengths, tolerance: float, limit: int) -> tuple[Prior, Solution]:
+        nonlocal theta, damping, iterations
+        objective, prior = (
+            Objective(design, tally, background, strengths.dispersion),
+            Prior(design, strengths, n_groups),
         )
-        theta, damping, iterations = rough.theta, rough.damping, iterations + rough.iterations
-        updated, n_determined = reestimate(design, prior, guess, theta, rough.at.curvature)
-        if not tally.noise_known:
-            updated = replace(updated, dispersion=_residual_dispersion(objective, theta, n_determined))
-        ratios = np.log([*(updated.own / strengths.own), *(updated.common / strengths.common)])
-        settled = np.abs(ratios).max() < 0.2 and abs(np.log(updated.dispersion / strengths.dispersion)) < 0.1
-        strengths, prior = updated, Prior(design, tally, updated)
-        if settled:
+        limit = min(limit, design.options.max_iterations)
+        found = solve(objective, prior, middle, theta, damping=damping, tolerance=tolerance, limit=limit)
+        theta, damping, iterations = found.point.theta, found.damping, iterations + found.iterations
+        return prior, found
+
+    least, most = _dispersion_limits(design, tally)
+    for dispersion in np.unique(np.geomspace(1, least, 4))[::-1]:  # steady counts are approached by degrees
+        strengths = replace(first_guess(design), dispersion=float(dispersion))
+        prior, found = descend(strengths, ROUGH, 15)
+    for _ in range(MAX_ROUNDS):
+        before = strengths
+        strengths, n_determined = reestimate(design, prior, theta - middle, found.point.curvature)
+        dispersion = min(most, max(least, _dispersion(tally, found.point, before.dispersion, n_determined)))
+        strengths = replace(strengths, dispersion=dispersion)
+        change = np.log([*(strengths.own / before.own), *(strengths.common / before.common)])
+        if np.abs(change).max() < 0.3 and abs(np.log(strengths.dispersion / before.dispersion)) < 0.3:
             break
-    objective = Objective(design, tally, background, strengths.dispersion)
-    final = solve(objective, prior, prior.centre, theta, damping=damping, tolerance=1e-3, limit=limit)
-    return Optimum(final.theta, strengths, final.converged, iterations + final.iterations)
+        prior, found = descend(strengths, ROUGH, 3)
+    strengths = loosened(design, strengths, n_groups)
+    converged = descend(strengths, FINE, design.options.max_iterations)[1].converged
+    return Optimum(theta, strengths, converged, iterations)
 
 
-def _starting_point(design: Design, tally: Tally, centre: Floats) -> Floats:
+def starting_point(design: Design, tally: Tally) -> Floats:
     """Equal growth in every state, such that each group's totals are met."""
-    theta = centre.copy()
-    theta[:, design.starts] += 0.01
-    exposure = (tally.seen * np.exp(tally.unseen)[:, None])[:, design.library_sample] / design.scale
-    counted = (tally.weight.sum(axis=2) > 0) & (exposure > 0)
+    theta = centre(design, tally)
+    exposure = (tally.seen * (1 + tally.unseen[:, None]))[:, design.library_sample] / design.scale
     log_size = np.log((tally.counts.sum(axis=2) + 0.5) / exposure.clip(min=1e-9))
-    elapsed = counted * (design.times[design.library_time] - design.options.start_time)
+    elapsed = (tally.weight.any(axis=2) & (exposure > 0)) * (
+        design.times[design.library_time] - design.options.start_time
+    )
     growth = (elapsed * log_size).sum(axis=1) / (elapsed**2).sum(axis=1).clip(min=1e-9)
-    theta[:, design.rates] += np.tile(growth[:, None] * design.is_growth, len(design.knots))
+    theta[:, design.rates] += np.tile(growth[:, None] * design.is_growth / design.unit, len(design.knots))
     return theta
 
 
-def _residual_dispersion(objective: Objective, theta: Floats, n_determined: float) -> float:
-    """Without clones to compare, noise is measured by what the fit leaves unexplained."""
-    tally, expected = objective.tally, objective.design.expected(theta, objective.tally)[0]
-    # A count with next to no cells, seen or expected, is no degree of freedom.
-    n_counts = ((tally.weight > 0) * np.minimum(np.maximum(expected, objective.observed), 1)).sum()
-    estimate = (tally.weight * deviance(objective.observed, expected)).sum() / max(n_counts - n_determined, 1)
-    is_whole = np.allclose(tally.counts, np.rint(tally.counts), atol=0.02, rtol=0)
-    return max(estimate, 1.0 if is_whole else MIN_DISPERSION)  # real counts are never steadier than Poisson
+def _dispersion_limits(design: Design, tally: Tally) -> tuple[float, float]:
+    """Sequenced counts are never steadier than Poisson; computed ones may be.
+
+    Residuals show more noise than Poisson's only where counts outnumber parameters, which is with constant rates.
+    """
+    rounding = np.where(design.scale > 1, 0.5 / design.scale, 0)[:, None] + 0.02  # of tables that were kept scaled
+    is_whole = np.abs(tally.counts - np.rint(tally.counts)) <= rounding + 1e-4 * tally.counts
+    return 1.0 if is_whole.all() else MIN_DISPERSION, np.inf if len(design.knots) == 1 else 1.0
+
+
+def _dispersion(tally: Tally, point: Point, before: float, n_determined: float) -> float:
+    """What the fit leaves unexplained, for each degree of freedom. A count with next to no cells is none."""
+    expected = point.expected.reshape(tally.counts.shape)
+    n_counts = (tally.weight * np.minimum(np.maximum(expected, tally.counts) / min(before, 1), 1)).sum()
+    left = (tally.weight * deviance(tally.counts, expected)).sum()
+    return float(left / max(n_counts - n_determined, n_counts / 4))

@@ -36,8 +36,7 @@ def likelihood(observed: Floats, expected: Floats, weight: Floats) -> Term:
     """Half the weighted Poisson deviance of groups × libraries × states, as a function of ``expected``."""
     mean = np.maximum(expected, 0) + STRAY_CELLS
     value = (weight * deviance(observed, expected)).sum(axis=(-2, -1)) / 2
-    # Fisher's 1 / mean is unbounded where no cell is seen or expected, and would freeze rates at zero.
-    return Term(value, weight * (1 - observed / mean), weight / (mean + 0.05 * (observed == 0)))
+    return Term(value, weight * (1 - observed / mean), weight / mean)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from .._store import layout
 from .._types import Data, Floats
 from ._tidy import grid, rate_columns
 
+NO_FLOW = 0.03  # share of a state's cells that take an edge during the whole experiment
+
 
 def rates(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     """Each group's rates, per cell and unit of time.
@@ -43,7 +45,11 @@ def rates(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -> p
     table["relative"] = fit.relative & (table["source"] == table["target"])
     if draws is not None:
         bounds = [draws.interval(draws.curves.at(times[[i]])) for i in range(len(times))]
-        table["ci_low"], table["ci_high"] = np.concatenate(bounds, axis=2).reshape(2, -1)
+        low, high = np.concatenate(bounds, axis=2)
+        # Fitted as logs, edges never quite reach zero; an interval that comes this close includes it.
+        edges = low[..., : fit.network.n_edges]
+        edges[edges < NO_FLOW / (fit.times[-1] - fit.start_time)] = 0
+        table["ci_low"], table["ci_high"] = _around(table["rate"], low, high)
     return table
 
 
@@ -68,7 +74,7 @@ def counts(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -> 
     table["relative"] = fit.relative
     if draws is not None:
         bounds = [draws.interval(readout.predicted(fit, draws.of_group(g), times)) for g in range(len(fit.groups))]
-        table["ci_low"], table["ci_high"] = np.concatenate(bounds, axis=1).reshape(2, -1)
+        table["ci_low"], table["ci_high"] = _around(table["predicted"], *np.concatenate(bounds, axis=1).clip(min=0))
     return _without_lone_sample(table, fit)
 
 
@@ -96,11 +102,11 @@ def convergence(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     """How each group's fit ended: ``group, converged, iterations, clones, founders, cells``.
 
     ``clones`` are the barcodes seen, ``founders`` the cells that the group is taken to start from, and ``cells`` those
-    sequenced.
+    sequenced. After :func:`clades.tl.bootstrap`, ``replicates`` converged and ``failed_replicates`` did not.
     """
-    fit = load_fit(adata, key)[0]
+    fit, draws = load_fit(adata, key)
     clones = np.bincount(fit.clone_group + 1, fit.data.founders, len(fit.groups))
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "group": fit.groups,
             "converged": fit.converged,
@@ -110,6 +116,7 @@ def convergence(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
             "cells": fit.observed.sum(axis=(1, 2)),
         }
     )
+    return table if draws is None else table.assign(replicates=len(draws.initial), failed_replicates=draws.n_failed)
 
 
 def scale_factors(adata: Data) -> pd.DataFrame:
@@ -141,6 +148,11 @@ def fit_times(adata: Data, fit: RateFit, times: Any) -> Floats:
             "Ask for times in that range."
         )
     return times.clip(fit.start_time, fit.times[-1])
+
+
+def _around(estimate: pd.Series, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """An interval stretched, if need be, to hold its estimate."""
+    return np.minimum(low.ravel(), estimate), np.maximum(high.ravel(), estimate)
 
 
 def _without_lone_sample(table: pd.DataFrame, fit: RateFit) -> pd.DataFrame:
