@@ -22,7 +22,10 @@ _NO_CLONE = re.compile(
     r"(?:|nan|na|n/a|#n/a|<na>|none|null|nd|-1|unassigned|unknown|unbarcoded|missing|no[\s_-]?(?:clone|barcode))|[-.?]+",
     re.IGNORECASE,
 )
-_TIME = re.compile(r"(?P<before>[^\W\d_]*)[\s_:]*(?P<dash>-?)(?P<number>\d+(?:\.\d+)?)[\s_]*(?P<after>[^\W\d_]*)")
+_TIME = re.compile(
+    r"(?P<before>[^\W\d_]*)[\s_:]*(?P<dash>-?)"
+    r"(?P<number>\d+(?:[.,]\d+)?(?:[eE][+-]\d+)?)[\s_]*(?P<after>[^\W\d_]*)"
+)
 _UNITS = {
     "day": {"d", "day", "days", "dpi", "div"},
     "hour": {"h", "hr", "hrs", "hour", "hours", "hpi"},
@@ -81,7 +84,7 @@ def parse_times(values: Any, mapping: Mapping[str, float] | None = None) -> Floa
         elif match:
             # A dash after a word separates ("Day-3"); alone it is a sign.
             sign = -1 if match["dash"] and not match["before"] else 1
-            times.append(sign * float(match["number"]))
+            times.append(sign * float(match["number"].replace(",", ".")))
             words = {match["before"].lower(), match["after"].lower()}
             units.update({unit: text for unit, spellings in _UNITS.items() if words & spellings})
         else:

@@ -25,6 +25,7 @@ class CloneCounts:
     library_time: Floats  # ascending
     library_sample: Ints
     labelled: Floats  # share of each library's cells that have a state
+    background_seen: Floats | None = None  # by sample: the background's founders, where group totals give them
 
     @property
     def times(self) -> Floats:
@@ -46,7 +47,12 @@ class CloneCounts:
         n = len(self.samples)
         cells, barcoded = (np.bincount(self.library_sample, x.sum(axis=1), n) for x in (self.background, self.barcoded))
         seen = np.bincount(self.clone_sample, self.founders * (self.sizes > 0), n)
-        return np.divide(seen * cells, barcoded, out=np.ones(n), where=barcoded > 0)
+        founders = np.divide(seen * cells, barcoded, out=np.ones(n), where=barcoded > 0)
+        return (
+            founders
+            if self.background_seen is None
+            else np.where(self.background_seen > 0, self.background_seen, founders)
+        )
 
     def take(self, rows: Ints | Bools) -> CloneCounts:
         """The same experiment with only these clones."""
@@ -77,6 +83,17 @@ class CloneCounts:
         sums = np.bincount((group[rows] + 1) * width + self.matrix.indices, cells, (n_groups + 1) * width)
         return sums[width:].reshape(n_groups, *self.background.shape)
 
+    def founders_by_group(self, group: Ints, n_groups: int, weight: Floats | float = 1.0) -> Floats:
+        """Groups × samples: the barcodes seen, each counted ``weight`` times."""
+        n = len(self.samples)
+        seen = np.bincount((group + 1) * n + self.clone_sample, self.founders * weight, (n_groups + 1) * n)
+        return seen[n:].reshape(n_groups, n)
+
+    def at_nearest_time(self, counts: Floats, times: Floats) -> Floats:
+        """Groups × times × states, from groups × libraries × states: the cells of the nearest sampled time."""
+        nearest = self.times[np.abs(times[:, None] - self.times).argmin(axis=1)]
+        return (nearest[:, None] == self.library_time) @ counts
+
     def by_time(self) -> sparse.csr_array:
         """Clones × (time, state), time-major: samples that share a time share its columns."""
         n_states, time = len(self.states), np.searchsorted(self.times, self.library_time)
@@ -100,6 +117,7 @@ class Lineage:
     samples: Labels
     founders: Floats | None = None  # by clone, where each "clone" is a group's total
     background_rows: Bools | None = None  # rows that give the background, where it is not the sum of all rows
+    background_seen: Floats | None = None  # by sample
 
     def counts(self) -> CloneCounts:
         """Count the cells that have a time and a state."""
@@ -131,4 +149,5 @@ class Lineage:
             library_time=self.times[pairs // n_samples],
             library_sample=pairs % n_samples,
             labelled=labelled[pairs] / sequenced[pairs],
+            background_seen=self.background_seen,
         )

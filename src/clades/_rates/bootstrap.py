@@ -13,7 +13,7 @@ import numpy as np
 
 from .._parallel import one_blas_thread, run_batches, seeds
 from .._types import Floats, Seed
-from .design import Estimate
+from .design import Design, Estimate
 from .experiment import Experiment
 from .fit import RateFit
 from .fitting import Optimum
@@ -41,8 +41,8 @@ class Replicate:
 class Refitter:
     """Fits new counts from an optimum, keeping its strengths."""
 
-    def __init__(self, experiment: Experiment, optimum: Optimum, background: RateCurves | None = None) -> None:
-        self.design, self.optimum, self.background = experiment.design, optimum, background
+    def __init__(self, design: Design, optimum: Optimum, background: RateCurves | None = None) -> None:
+        self.design, self.optimum, self.background = design, optimum, background
         self.prior = Prior(self.design, optimum.strengths, len(optimum.theta))
 
     def __call__(self, tally: Tally, rng: np.random.Generator | None) -> Floats | None:
@@ -71,11 +71,8 @@ class Replicator:
 
     @cached_property
     def refitters(self) -> list[Refitter]:
-        groups, background = self.fit.optima
-        return [
-            Refitter(self.experiment, groups, self.experiment.curves_of(background)),
-            Refitter(self.experiment, background),
-        ]
+        (groups, background), design = self.fit.optima, self.experiment.design
+        return [Refitter(design, groups, self.experiment.curves_of(background)), Refitter(design, background)]
 
     def __call__(self, batch: list[np.random.SeedSequence]) -> list[Estimate]:
         with one_blas_thread():

@@ -38,7 +38,7 @@ class Design:
 
     def __init__(self, graph: StateGraph, data: CloneCounts, scale: Floats | None, options: FitOptions) -> None:
         self.graph, self.network, self.options, self.relative = graph, graph.network, options, scale is None
-        self.times, self.library_sample = data.times, data.library_sample
+        self._data, self.times, self.library_sample = data, data.times, data.library_sample
         self.library_time = np.searchsorted(self.times, data.library_time)
         level = data.background_founders()[self.library_sample] / data.background.sum(axis=1).clip(min=1)
         self.scale = level if scale is None else scale / data.labelled
@@ -108,11 +108,10 @@ class Design:
     def penalties(self, tally: Tally, times: Floats, background: RateCurves | None) -> Penalties:
         """The paper's penalties on these groups' rates at ``times``."""
         source, absolute = self.network.rate_source, self.is_growth & (not self.relative)
-        cells = np.einsum("gls,lt->gts", tally.counts, self.library_time[:, None] == np.arange(len(self.times)))
-        if self.options.mode == "constant":
-            cells = cells.sum(axis=1, keepdims=True)
-        else:
-            cells = cells[:, np.abs(times[:, None] - self.times).argmin(axis=1)]
+        is_constant = self.options.mode == "constant"
+        cells = (
+            tally.counts.sum(axis=1, keepdims=True) if is_constant else self._data.at_nearest_time(tally.counts, times)
+        )
         in_culture = tally.counts.sum(axis=2) @ self.scale
         return Penalties(
             self.options.penalties,

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from .._clones.lineage import CloneCounts
 from .._types import Bools, Floats, Ints, Labels
 from .fitting import Optimum
@@ -55,7 +53,10 @@ class RateFit:
         return self.data.times
 
     def supported(self, times: Floats) -> Bools:
-        """Groups × times × rates: whether enough cells of the rate's source were sequenced at the nearest time."""
-        cells = np.einsum("gls,lt->gts", self.observed, self.data.library_time[:, None] == self.times)
-        nearest = np.abs(times[:, None] - self.times).argmin(axis=1)
-        return cells[:, nearest][..., self.network.rate_source] >= MIN_SUPPORT
+        """Groups × times × rates: whether the rate rests on enough cells."""
+        return supported(self.network, self.data, self.observed, times)
+
+
+def supported(network: Network, data: CloneCounts, counts: Floats, times: Floats) -> Bools:
+    """Groups × times × rates: whether enough cells of the rate's source were sequenced at the nearest time."""
+    return data.at_nearest_time(counts, times)[..., network.rate_source] >= MIN_SUPPORT - 0.01

@@ -79,13 +79,12 @@ def starting_point(design: Design, tally: Tally) -> Floats:
 
 
 def _dispersion_limits(design: Design, tally: Tally) -> tuple[float, float]:
-    """Sequenced counts are never steadier than Poisson; computed ones may be.
+    """Sequenced counts are never steadier than Poisson; computed ones, known by fractions of a cell, may be.
 
     Residuals show more noise than Poisson's only where counts outnumber parameters, which is with constant rates.
     """
-    rounding = np.where(design.scale > 1, 0.5 / design.scale, 0)[:, None] + 0.02  # of tables that were kept scaled
-    is_whole = np.abs(tally.counts - np.rint(tally.counts)) <= rounding + 1e-4 * tally.counts
-    return 1.0 if is_whole.all() else MIN_DISPERSION, np.inf if len(design.knots) == 1 else 1.0
+    has_fractions = ((tally.counts > 0) & (tally.counts < 0.5)).any()
+    return MIN_DISPERSION if has_fractions else 1.0, np.inf if len(design.knots) == 1 else 1.0
 
 
 def _dispersion(tally: Tally, point: Point, before: float, n_determined: float) -> float:

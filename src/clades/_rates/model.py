@@ -38,6 +38,10 @@ class Network:
         """The state that each rate feeds; its source, for net growth."""
         return np.concatenate([self.target, np.arange(len(self.states))])
 
+    def contrast_scale(self, rates: Floats) -> Floats:
+        """Rates on the scale on which their errors are about symmetric: the log of differentiation, and growth."""
+        return np.concatenate([np.log(rates[..., : self.n_edges].clip(min=1e-12)), rates[..., self.n_edges :]], axis=-1)
+
     def generator(self, rates: Floats) -> Floats:
         """The matrix ``A`` of ``dx/dt = x A``, for rates of any leading shape."""
         n = len(self.states)

@@ -31,6 +31,7 @@ class Strengths:
     common: Floats
     own: Floats
     dispersion: float
+    spread: Floats | None = None  # how much groups are believed to differ, if the fit allows them more
 
 
 class Prior:
@@ -54,7 +55,8 @@ class Prior:
 
     def draw(self, rng: np.random.Generator) -> Floats:
         """Random offsets."""
-        own = rng.standard_normal((self.n_groups, self.basis.shape[1])) * np.sqrt(self.strengths.own)
+        spread = self.strengths.own if self.strengths.spread is None else self.strengths.spread
+        own = rng.standard_normal((self.n_groups, self.basis.shape[1])) * np.sqrt(spread)
         return (own + rng.standard_normal(self.basis.shape[1]) * np.sqrt(self.strengths.common)) @ self.basis.T
 
 

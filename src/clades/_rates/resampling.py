@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from .._checks import listing
 from .._types import Floats, Ints
 from .experiment import Experiment
-from .tally import Tally, seen_founders
+from .tally import Tally
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,12 @@ class Replicates:
         """By group: the replicates of its stratum, less one."""
         return np.bincount(self.stratum, minlength=self.group_stratum.max() + 1)[self.group_stratum] - 1
 
+    def pair_freedom(self, first: Ints, second: Ints) -> Ints:
+        """The same for the difference between two groups. The background, past the last group, adds none."""
+        second = np.where(second < len(self.group_stratum), second, first)
+        own = self.degrees_of_freedom()
+        return own[first] + own[second] * (self.group_stratum[first] != self.group_stratum[second])
+
     def weights(self, rng: np.random.Generator) -> Floats:
         """By clone. Dirichlet weights whose variance is that of a mean of so few; none is ever quite zero."""
         n = np.bincount(self.stratum)[self.stratum]
@@ -59,7 +65,7 @@ def resample_clones(
     data, group, (groups, everyone) = experiment.data, experiment.clone_group, experiment.tallies
     weight = _multiplicities(experiment.strata, rng) if replicates is None else replicates.weights(rng)
     counts = data.by_group(group + 1, len(experiment.groups) + 1, weight)  # clones in no group come first
-    seen = seen_founders(data, group, len(experiment.groups), weight)
+    seen = data.founders_by_group(group, len(experiment.groups), weight)
     ratio = (counts.sum(axis=0) + 1) / (experiment.barcoded + 1)
     background = counts.sum(axis=0) + rng.poisson((data.background - experiment.barcoded).clip(min=0) * ratio)
     return [replace(groups, counts=counts[1:], seen=seen), replace(everyone, counts=background[None])]

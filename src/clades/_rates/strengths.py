@@ -87,7 +87,7 @@ def loosened(design: Design, strengths: Strengths, n_groups: int) -> Strengths:
     own, n_waves = strengths.own.copy(), len(design.knots) if design.options.smoothing is None else 1
     if _learns_shrinkage(design, n_groups):
         own[: len(kinds(design)) * n_waves] *= HEAVY_TAILS
-    return replace(strengths, own=own)
+    return replace(strengths, own=own, spread=strengths.own)
 
 
 def _learns_shrinkage(design: Design, n_groups: int) -> bool:

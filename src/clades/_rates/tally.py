@@ -24,7 +24,7 @@ class Tally:
 
 def tally_groups(data: CloneCounts, group: Ints, n_groups: int) -> Tally:
     """Sum the clones of each group."""
-    counts, seen = data.by_group(group, n_groups), seen_founders(data, group, n_groups)
+    counts, seen = data.by_group(group, n_groups), data.founders_by_group(group, n_groups)
     members = np.bincount(group[group >= 0], minlength=n_groups)
     return Tally(
         counts, np.ones_like(counts), seen, np.zeros(n_groups) if data.totals else _unseen(data.sizes, group, members)
@@ -32,16 +32,9 @@ def tally_groups(data: CloneCounts, group: Ints, n_groups: int) -> Tally:
 
 
 def tally_background(data: CloneCounts) -> Tally:
-    """All cells as one group, whose unbarcoded cells are taken to come from clones like the barcoded ones."""
+    """All cells as one group. Unbarcoded cells are taken to come from clones like the barcoded ones."""
     clones = tally_groups(data, np.zeros(len(data.clones), dtype=np.int64), 1)
     return replace(clones, counts=data.background[None], seen=data.background_founders()[None])
-
-
-def seen_founders(data: CloneCounts, group: Ints, n_groups: int, weight: Floats | float = 1.0) -> Floats:
-    """Groups × samples: the barcodes seen, each counted ``weight`` times."""
-    n_samples = len(data.samples)
-    seen = np.bincount((group + 1) * n_samples + data.clone_sample, data.founders * weight, (n_groups + 1) * n_samples)
-    return seen[n_samples:].reshape(n_groups, n_samples)
 
 
 def _unseen(sizes: Floats, group: Ints, members: Ints) -> Floats:

@@ -71,7 +71,10 @@ def read_lineage(data: Data, setup: Setup) -> Lineage:
     barcoded = cells.clone >= 0
     founders = np.zeros(len(cells.clones))
     founders[cells.clone[barcoded]] = _amounts(data, setup.founders_key, barcoded)
-    return replace(cells, founders=founders)
+    seen = np.zeros(len(samples))
+    if cells.background_rows is not None:
+        seen[sample[cells.background_rows]] = _amounts(data, setup.founders_key, cells.background_rows)
+    return replace(cells, founders=founders, background_seen=seen)
 
 
 def clone_groups(data: Data, cells: Lineage, groupby: str) -> tuple[Ints, Labels]:

@@ -14,7 +14,7 @@ from .._clones.lineage import CloneCounts
 from .._rates.scale import EVERY_SAMPLE, Amounts, dilution
 from .._store import layout
 from .._types import Data, Floats
-from ..io._tables import read_table
+from ..io._tables import find_column, numbers, read_table
 
 ByTime: TypeAlias = Mapping[Any, Any] | pd.Series | pd.DataFrame | str | os.PathLike[str]
 
@@ -124,6 +124,16 @@ def _columns(name: str, source: ByTime) -> list[Any]:
     if not isinstance(source, pd.DataFrame | str | os.PathLike):
         raise TypeError(f"`{name}` must say which time each number belongs to, as in {{2: 1.08, 4: 3.16}}.")
     table = read_table(source)
-    if table.shape[1] not in (2, 3):
-        raise ValueError(f"The table for `{name}` needs the columns (sample,) time and number, not {listing(table)}.")
-    return [[EVERY_SAMPLE] * len(table), *(column for _, column in table.items())][-3:]
+    sample = find_column(table, ("sample", "replicate", "condition"))
+    time = find_column(table, ("time", "day", "timepoint"))
+    value = find_column(table, ("scale_factor", "factor", name, "cells", "count"))
+    unnamed = [column for column in table if column not in (sample, time, value)]
+    if len(unnamed) == (time is None) + (value is None):
+        time, value = time or unnamed.pop(0), value or unnamed.pop(0)
+    if time is None or value is None:
+        raise ValueError(f"The table for `{name}` needs the columns 'time' and {name!r}, but has {listing(table)}.")
+    return [
+        [EVERY_SAMPLE] * len(table) if sample is None else table[sample],
+        table[time],
+        numbers(table, value).tolist(),
+    ]

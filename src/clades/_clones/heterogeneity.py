@@ -1,0 +1,35 @@
+"""How much clones differ, as single numbers that a null distribution can be built for."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import xlogy
+
+from .._types import Floats, Ints
+from .lineage import CloneCounts
+
+
+def fate_agreement(data: CloneCounts) -> float:
+    """The chance that two sister cells of one library share a state, less the chance for any two of its cells."""
+    n_libraries, n_states = data.background.shape
+    cells = data.matrix.tocoo()
+    units, unit = np.unique(cells.row.astype(np.int64) * n_libraries + cells.col // n_states, return_inverse=True)
+    size, same = np.bincount(unit, cells.data), np.bincount(unit, cells.data * (cells.data - 1))
+    shares = data.barcoded / data.barcoded.sum(axis=1, keepdims=True).clip(min=1)
+    by_chance, pairs = (shares**2).sum(axis=1)[units % n_libraries], size * (size - 1)
+    return float(np.mean(same[size > 1] / pairs[size > 1] - by_chance[size > 1])) if (size > 1).any() else 0.0
+
+
+def size_inequality(data: CloneCounts) -> float:
+    """The squared coefficient of variation of clone sizes, beyond what sampling adds."""
+    sizes = data.sizes[data.sizes > 0]
+    return float(np.mean(sizes * (sizes - 1)) / np.mean(sizes) ** 2 - 1) if len(sizes) else 0.0
+
+
+def between_groups(data: CloneCounts, group: Ints) -> float:
+    """The deviance, for each cell, of the groups' totals from what the average clone would give."""
+    n_groups = group.max() + 1
+    counts = data.by_group(group, n_groups)
+    clones: Floats = data.founders_by_group(group, n_groups)[:, data.library_sample, None]
+    expected = counts.sum(axis=0) * clones / clones.sum(axis=0).clip(min=1)
+    return float(2 * xlogy(counts, counts / expected.clip(min=1e-300)).sum() / counts.sum())

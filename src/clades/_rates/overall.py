@@ -1,0 +1,50 @@
+"""The overall questions: do clones differ by more than chance branching, and do the groups differ at all?"""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from .._clones.heterogeneity import between_groups, fate_agreement, size_inequality
+from .._types import Floats, Ints
+from .fit import RateFit
+from .null import NullExperiment
+from .resampling import Replicates
+
+N_PERMUTATIONS = 999
+
+
+def overall_tests(
+    fit: RateFit, null: list[NullExperiment], clustered: bool, replicates: Replicates | None, rng: np.random.Generator
+) -> pd.DataFrame:
+    """One row for each question that the data allow."""
+    rows = []
+    if null and not fit.data.totals:
+        fates = _row("fates", fate_agreement(fit.data), np.array([n.fates for n in null]))
+        sizes = _row("sizes", size_inequality(fit.data), np.array([n.sizes for n in null]))
+        rows += [("clones", np.nan, np.nan, np.nan, min(1.0, 2 * min(fates[-1], sizes[-1]))), fates, sizes]
+    if len(fit.groups) > 2 and (clustered or not fit.data.totals):
+        by_chance = [n.groups for n in null]
+        if not clustered:
+            by_chance = [between_groups(fit.data, _shuffled(fit, replicates, rng)) for _ in range(N_PERMUTATIONS)]
+        rows.append(_row("groups", between_groups(fit.data, fit.clone_group), np.array(by_chance)))
+    return pd.DataFrame(rows, columns=["question", "observed", "null_mean", "null_high", "pval"])
+
+
+def _row(question: str, observed: float, null: Floats) -> tuple[str, float, float, float, float]:
+    pval = (1 + (null >= observed - 1e-12).sum()) / (1 + len(null))
+    return question, observed, float(null.mean()), float(np.quantile(null, 0.95)), float(pval)
+
+
+def _shuffled(fit: RateFit, replicates: Replicates | None, rng: np.random.Generator) -> Ints:
+    """Group labels dealt again among what the design makes exchangeable."""
+    group, grouped = fit.clone_group.copy(), np.flatnonzero(fit.clone_group >= 0)
+    block = (fit.data.clone_sample if replicates is None else replicates.of_clone)[grouped]
+    _, first, unit = np.unique(block, return_index=True, return_inverse=True)
+    if (group[grouped][first][unit] == group[grouped]).all():  # each sample or replicate lies in one group
+        if replicates is not None:
+            group[grouped] = rng.permutation(group[grouped][first])[unit]
+            return group
+        block = np.zeros_like(block)
+    group[grouped[np.argsort(block, kind="stable")]] = group[grouped[np.lexsort((rng.random(len(block)), block))]]
+    return group

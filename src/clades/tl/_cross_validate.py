@@ -1,0 +1,118 @@
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import _store
+from .._checks import as_list, time_positions, warn, whole_number
+from .._parallel import run_batches
+from .._rates import validation
+from .._rates.experiment import Experiment
+from .._rates.fit import RateFit
+from .._rates.graph import build_graph
+from .._rates.options import FitOptions
+from .._store import layout
+from .._types import Data, Seed
+from ._fit_rates import inputs, read_experiment
+
+STORED_GRAPH = "current"
+
+
+def cross_validate(
+    adata: Data,
+    *,
+    modes: str | Sequence[str] = ("constant", "smooth"),
+    graphs: Mapping[str, Iterable[tuple[str, str]] | pd.DataFrame] | None = None,
+    hold_out: Any = "clones",
+    n_folds: int = 5,
+    groupby: str | None = None,
+    n_jobs: int | None = None,
+    rng: Seed = 0,
+    key: str = layout.DEFAULT_KEY,
+    copy: bool = False,
+) -> Data | None:
+    """Score fit modes and state graphs on data that they were not fitted to.
+
+    Use it to tell whether rates change over time, and whether an edge is needed.
+
+    Parameters
+    ----------
+    adata
+        Data that is ready for :func:`clades.tl.fit_rates`. If it holds a fit under ``key``, its settings are used.
+    modes
+        The modes to score.
+    graphs
+        Candidate graphs by name, as pairs of states or tables with ``source`` and ``target``. They take the roots and
+        priors of the stored graph, which is scored too, as ``"current"``.
+    hold_out
+        ``"clones"``, in ``n_folds`` folds; ``"time"``, each sampled time but the first and last in turn; or the times
+        to leave out, one at a time.
+    n_folds
+        The number of folds of clones.
+    groupby
+        By default that of the fit, or ``"meta_clone"``.
+    n_jobs
+        Workers for joblib; by default every core.
+    rng
+        Seeds the folds.
+    key
+        The name of the fit, and of this result.
+    copy
+        Return a changed copy instead of writing in place.
+
+    Notes
+    -----
+    Writes ``uns["clades"]["cross_validation"][key]``; read it with :func:`clades.get.cross_validation`.
+    """
+    adata = adata.copy() if copy else adata
+    options, fitted_by = FitOptions(), layout.META_CLONE
+    if _store.exists(adata, (layout.RATES, key)):
+        fit = _store.load(adata, (layout.RATES, key), RateFit)
+        options, fitted_by = fit.options, fit.groupby
+    groupby = groupby or fitted_by
+    by_mode = [replace(options, mode=mode) for mode in dict.fromkeys(as_list(modes))]
+    if not by_mode or STORED_GRAPH in (graphs or {}):
+        raise ValueError(f"Name at least one mode in `modes`, and no graph {STORED_GRAPH!r}, which is the stored one.")
+    with _store.all_or_nothing(adata):
+        stored = read_experiment(adata, groupby, options, rng)
+        candidates = {STORED_GRAPH: stored} | {str(n): _with_edges(stored, e) for n, e in (graphs or {}).items()}
+        held_out = _held_out(adata, stored, hold_out, whole_number("n_folds", n_folds, 2), rng)
+        names, folds = [], []
+        for name, experiment in candidates.items():
+            for choice in by_mode:
+                names += [(choice.mode, name, i) for i in range(len(held_out))]
+                folds += [validation.Fold(replace(experiment, options=choice), **part) for part in held_out]
+        scores = run_batches(validation.score, folds, size=1, n_jobs=n_jobs, label="Cross-validation")
+        rows = [(*name, *scored) for name, scored in zip(names, scores, strict=True)]
+        table = pd.DataFrame(rows, columns=["mode", "graph", "fold", "deviance", "recovery", "converged"])
+        params = {"modes": modes, "hold_out": hold_out, "n_folds": len(held_out), "groupby": groupby, "rng": rng}
+        ref = (layout.CROSS_VALIDATION, key)
+        _store.save(adata, ref, table, params=params, parents=inputs(groupby), columns=[groupby])
+    if not table["converged"].all():
+        warn(f"{(~table['converged']).sum()} of {len(table)} fits did not converge, so their scores may be too poor.")
+    return adata if copy else None
+
+
+def _with_edges(stored: Experiment, edges: Iterable[tuple[str, str]] | pd.DataFrame) -> Experiment:
+    graph, states = stored.graph, stored.graph.network.states
+    pairs = zip(edges["source"], edges["target"], strict=True) if isinstance(edges, pd.DataFrame) else edges
+    network = build_graph(pairs, list(states), root=states[graph.roots]).network
+    return replace(stored, graph=replace(graph, network=network))
+
+
+def _held_out(adata: Data, stored: Experiment, hold_out: Any, n_folds: int, rng: Seed) -> list[dict[str, Any]]:
+    kind, sampled = hold_out if isinstance(hold_out, str) else None, stored.data.times
+    if kind == "clones":
+        if stored.data.totals:
+            raise ValueError('These data are group totals, so there are no clones to hold out. Pass `hold_out="time"`.')
+        if n_folds > (n_clones := (stored.clone_group >= 0).sum()):
+            raise ValueError(f"There are only {n_clones} clones for {n_folds} folds. Lower `n_folds`.")
+        return [{"clones": clones} for clones in validation.deal(stored, n_folds, np.random.default_rng(rng))]
+    if len(sampled) < 3:
+        raise ValueError('Holding out a time needs at least three sampled times. Pass `hold_out="clones"`.')
+    times = sampled[1:-1] if kind == "time" else sampled[time_positions(_store.read_times(adata, hold_out), sampled)]
+    return [{"time": time} for time in times]
