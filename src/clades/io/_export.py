@@ -72,8 +72,14 @@ def write_csv(
 
 
 def _table_names() -> list[str]:
-    returns = {name: inspect.signature(getattr(get, name)).return_annotation for name in dir(get)}
-    return [name for name, kind in returns.items() if kind == "pd.DataFrame"]
+    """The functions of ``get`` that give a table from the data alone."""
+    signatures = {name: inspect.signature(getattr(get, name)) for name in dir(get)}
+    return [
+        name
+        for name, signature in signatures.items()
+        if signature.return_annotation == "pd.DataFrame"
+        and sum(parameter.default is parameter.empty for parameter in signature.parameters.values()) == 1
+    ]
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:

@@ -149,9 +149,9 @@ def _clean(text: str) -> str:
 
 def _texts(values: pd.Series) -> Labels:
     if values.dtype == object and pd.api.types.infer_dtype(values, skipna=False) == "string":
-        stripped = list(map(str.strip, values.to_numpy()))
-        if "".join(stripped).isascii():  # nearly always, and several times faster
-            return np.array(stripped, dtype=object)
+        joined = "".join(values.tolist())
+        if joined.isascii() and not any(space in joined for space in " \t\r\n"):  # as in long tables of reads
+            return values.to_numpy()
     codes, distinct = pd.factorize(values)
     return np.array([*(_clean(as_text(value)) for value in distinct.tolist()), ""], dtype=object)[codes]
 
@@ -166,7 +166,7 @@ def _tidy(table: pd.DataFrame) -> pd.DataFrame:
             continue
         texts = _texts(values)
         columns[name] = pd.Series(texts, index=table.index, dtype=object)
-        filled |= texts != ""
+        filled[~filled] = texts[~filled] != ""
     tidy = pd.DataFrame(columns, copy=False)
     return tidy if filled.all() else tidy[filled]
 
