@@ -1,6 +1,6 @@
 """Fate prediction: accuracy on LARRY and on simulated priming, and speed beside the authors' settings.
 
-python benchmarks/prediction.py larry | priming | speed [--cells N] [--cap SECONDS] | paper FOLDER
+python benchmarks/prediction.py larry | priming | speed [--cells N] [--cores N] [--cap SECONDS] | paper FOLDER
 """
 
 import argparse
@@ -23,12 +23,11 @@ def peak_gb():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 
 
-def timed_on_cores(work):
-    """Seconds and the result. Prints how many cores were busy, which shows whether other jobs were in the way."""
+def timed_with_cpu(work):
+    """Wall seconds, CPU seconds (which other jobs on the machine hardly change) and the result."""
     before = time.process_time()
     seconds, result = timed(work)
-    print(f"[{(time.process_time() - before) / seconds:.1f} cores busy]", end=" ")
-    return seconds, result
+    return seconds, time.process_time() - before, result
 
 
 def scores(adata):
@@ -108,27 +107,29 @@ def priming(_):
 
 def speed(arguments):
     """Encoders and five folds from days 2 and 4, with 22 cells a clone and 2,000 genes."""
-    adata = two_fates(arguments.cells // 22, cells=(2, 7, 13), n_genes=2000, n_priming_genes=40, priming=0.15)
-    ours, _ = timed_on_cores(lambda: cl.tl.predict_fate(adata, times=[2, 4]))
-    print(f"{adata.shape}: clades {ours:.1f} s, peak {peak_gb():.2f} GB, {scores(adata)['accuracy'].to_dict()}")
-    print(f"tl.encode on all cells: {timed(lambda: cl.tl.encode(adata))[0]:.1f} s, peak {peak_gb():.2f} GB")
-
+    import torch
     from prediction_baseline import PATIENCE, cross_validate
 
+    torch.set_num_threads(arguments.cores)
+    genes = {"n_genes": 2000, "n_priming_genes": 40, "priming": arguments.priming}
+    adata = two_fates(arguments.cells // 22, cells=(2, 7, 13), **genes)
+    wall, ours, _ = timed_with_cpu(lambda: cl.tl.predict_fate(adata, times=[2, 4], n_jobs=arguments.cores))
+    print(f"{adata.shape}: clades {wall:.1f} s, {ours:.1f} CPU s, peak {peak_gb():.2f} GB")
+    print(scores(adata)["accuracy"].to_dict())
+    wall, cpu, _ = timed_with_cpu(lambda: cl.tl.encode(adata))
+    print(f"tl.encode on all cells: {wall:.1f} s, {cpu:.1f} CPU s, peak {peak_gb():.2f} GB")
+
     truth = cl.get.fate_predictions(adata).query("observed").set_index("clone")
-    label = (truth["fate"] == "B").astype(int)
-    theirs, (accuracy, epochs) = timed_on_cores(
-        lambda: cross_validate(adata, [2, 4], label, truth["fold"], arguments.cap)
-    )
+    label, fold = (truth["fate"] == "B").astype(int), truth["fold"]
+    wall, theirs, (accuracy, epochs) = timed_with_cpu(lambda: cross_validate(adata, [2, 4], label, fold, arguments.cap))
+    print(f"authors' settings: {wall:.1f} s, {theirs:.1f} CPU s, {len(epochs)} autoencoder epochs")
     if accuracy is not None:
-        print(f"authors' settings: {theirs:.1f} s ({theirs / ours:.1f}×), accuracy {accuracy:.3f}")
-    elif not epochs:
-        print(f"authors' settings: stopped at {theirs:.0f} s, before the first epoch ended")
-    else:
+        print(f"accuracy {accuracy:.3f}; {theirs / ours:.1f}× the CPU time")
+    elif epochs:
         least = 5 * (PATIENCE + 1) * min(epochs)
         print(
-            f"authors' settings: stopped at {theirs:.0f} s, after {len(epochs)} autoencoder epochs of at least "
-            f"{min(epochs):.2f} s. The fewest that five folds allow would take {least:.0f} s ({least / ours:.1f}×)."
+            f"Stopped. At the quickest epoch's {min(epochs):.1f} CPU s, the fewest epochs that five autoencoders can "
+            f"stop after take {least:.0f} CPU s ({least / ours:.1f}×)."
         )
 
 
@@ -137,6 +138,8 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=["larry", "priming", "speed", "paper"])
     parser.add_argument("folder", nargs="?", help="for `paper`: the folder of the downloaded LARRY files")
     parser.add_argument("--cells", type=int, default=130_000)
+    parser.add_argument("--priming", type=float, default=0.15)
+    parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--cap", type=float, default=np.inf, help="seconds after which the baseline is stopped")
     arguments = parser.parse_args()
     {"larry": larry, "priming": priming, "speed": speed, "paper": paper}[arguments.part](arguments)

@@ -34,11 +34,11 @@ class Classifier(nn.Module):
 
 
 def fit(model, loss, x, y, train, validation, deadline, epochs):
-    """Adam with early stopping. Appends the seconds of each epoch to ``epochs``."""
+    """Adam with early stopping. Appends the CPU seconds of each epoch to ``epochs``."""
     optimiser = torch.optim.Adam(model.parameters(), 1e-3)
     lowest, best, waited = np.inf, None, 0
     for _ in range(MAX_EPOCHS):
-        start = time.perf_counter()
+        start = time.process_time()
         model.train()
         for rows in train[torch.randperm(len(train))].split(BATCH):
             if time.perf_counter() > deadline:
@@ -50,7 +50,7 @@ def fit(model, loss, x, y, train, validation, deadline, epochs):
         model.eval()
         with torch.no_grad():
             error = loss(model(x[validation]), y[validation]).item()
-        epochs.append(time.perf_counter() - start)
+        epochs.append(time.process_time() - start)
         waited += 1
         if error < lowest:
             lowest, best, waited = error, copy.deepcopy(model.state_dict()), 0
@@ -60,7 +60,7 @@ def fit(model, loss, x, y, train, validation, deadline, epochs):
 
 
 def cross_validate(adata, times, label, fold, max_seconds):
-    """Out-of-fold accuracy (None if time ran out), and the seconds of each epoch of the autoencoders.
+    """Out-of-fold accuracy (None if time ran out), and the CPU seconds of each epoch of the autoencoders.
 
     ``label`` and ``fold`` are Series by clone. Every clone must have cells at all of ``times``.
     """
@@ -68,6 +68,7 @@ def cross_validate(adata, times, label, fold, max_seconds):
 
     deadline, rng, epochs = time.perf_counter() + max_seconds, np.random.default_rng(0), []
     torch.manual_seed(0)
+    threads = torch.get_num_threads()
     cells = adata.obs.groupby(["clone", "day"], observed=True).indices
     drawn = [list(itertools.product(*(cells[clone, t] for t in times))) for clone in label.index]
     drawn = [rng.permutation(one)[:MAX_SEQUENCES] for one in drawn]
@@ -80,6 +81,7 @@ def cross_validate(adata, times, label, fold, max_seconds):
             role = np.where(fold == k, "test", np.where(rng.random(len(fold)) < 1 / 9, "validation", "train"))
             cell_role = role[label.index.get_indexer(adata.obs["clone"])]
             variable = sc.pp.highly_variable_genes(logged[cell_role != "test"], n_top_genes=N_GENES, inplace=False)
+            torch.set_num_threads(threads)  # in case scanpy's compiled code changed the count that they share
             x = torch.tensor(logged.X[:, variable["highly_variable"].to_numpy()].toarray())
             sizes = [x.shape[1], 500, 100, LATENT]
             autoencoder = nn.Sequential(nn.Dropout(0.2), dense_layers(sizes), dense_layers(sizes[::-1]))
