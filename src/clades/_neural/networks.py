@@ -89,16 +89,20 @@ class Equation:
         self.parameters = [hidden[:, :-2], hidden[:, -2:-1] * networks.time_factor, hidden[:, -1:]]
         for layer in (networks.edge_output, networks.growth_output):
             self.parameters += [layer[:, :-1], layer[:, -1:]]
-        self.leaves = tensor(states[graph.source].T, networks.device)  # states × edges
-        self.moves = tensor(states[graph.target] - states[graph.source], networks.device)
+        self._reads_time = bool(networks.time_factor.any())
+        self.leaves, self._moves = (  # states × edges and edges × states, for each group
+            tensor(matrix, networks.device).repeat(len(hidden), 1, 1)
+            for matrix in (states[graph.source].T, states[graph.target] - states[graph.source])
+        )
 
     def __call__(self, elapsed: Tensor, cells: Tensor) -> Tensor:
         of_counts, of_time, bias, edge_weight, edge_bias, growth_weight, growth_bias = self.parameters
-        hidden = bias.addcmul(elapsed, of_time).baddbmm(scaled(cells, self._scale), of_counts)
+        bias = bias.addcmul(elapsed, of_time) if self._reads_time else bias
+        hidden = bias.baddbmm(scaled(cells, self._scale), of_counts)
         edge, growth = functional.softplus(hidden).chunk(2, dim=2)
         root = edge_bias.baddbmm(edge, edge_weight)
-        flows = (cells @ self.leaves) * root * root
-        return torch.addcmul(flows @ self.moves, cells, growth_bias.baddbmm(growth, growth_weight))
+        flows = cells.bmm(self.leaves) * root * root
+        return torch.baddbmm(cells * growth_bias.baddbmm(growth, growth_weight), flows, self._moves)
 
 
 def scaled(cells: Tensor, count_scale: Tensor | None) -> Tensor:

@@ -16,6 +16,7 @@ from .sensitivity import jacobian
 from .settings import Settings
 
 CHUNK_ENTRIES = 2_000_000  # of the largest array that a step is worked out with
+LEAST_GAIN = 0.005  # of the loss; smaller gains come from tracing the smooth rates' corners with ever larger weights
 DAMPING = 1e-2  # on the change of each weight, relative to the tether on one output
 
 
@@ -39,7 +40,8 @@ def train(networks: Networks, loss: Loss, integrate: Integrator, settings: Setti
         for first in range(0, len(moved), chunk):
             some = moved[first : first + chunk]
             direction[some], gain[some] = _step(current[some], cells[some], loss, some, of_cells, of_outputs)
-        going &= gain * length * (2 - length) > settings.tolerance
+        worthwhile = np.maximum(settings.tolerance, LEAST_GAIN * value)
+        going &= gain * length * (2 - length) > worthwhile
         if not len(active := np.flatnonzero(going)):
             break
         tried += going
@@ -48,8 +50,9 @@ def train(networks: Networks, loss: Loss, integrate: Integrator, settings: Setti
         # Only groups that move read these terms again, and theirs are right.
         trial_value, of_cells, of_outputs = evaluate(trial, trial_cells)
         better = going & (trial_value < value)
-        going &= ~better | (value - trial_value > settings.tolerance)
-        output[better], cells[better], value[better] = trial[better], trial_cells[better], trial_value[better]
+        going &= ~better | (value - trial_value > worthwhile)
+        taken = np.flatnonzero(better)
+        output[taken], cells[taken], value[taken] = trial[taken], trial_cells[taken], trial_value[taken]
         length, moved = np.where(better, np.minimum(2 * length, 1), length / 4), np.flatnonzero(better & going)
     return networks.with_outputs(output), ~going & np.isfinite(value), tried
 

@@ -16,6 +16,8 @@ from .._sequence.training import find_device
 from .settings import Settings
 from .training import train
 
+LOOSER = 3  # the error that this leaves is small beside the spread of the replicates
+
 
 def refit_replicates(fit: RateFit, made: list[Replicate], *, device: str) -> list[Estimate]:
     """Train each replicate as the fit was trained, all in one batch, and leave out those that do not converge.
@@ -25,6 +27,7 @@ def refit_replicates(fit: RateFit, made: list[Replicate], *, device: str) -> lis
     """
     assert fit.weights is not None
     settings = Settings.from_array(fit.weights["settings"])
+    settings = replace(settings, tolerance=LOOSER * settings.tolerance)
     # The resampled counts are random already, and give the same seed on whichever worker they arrive.
     rng = np.random.default_rng([zlib.crc32((one.tallies[0].counts * one.tallies[0].weight).tobytes()) for one in made])
     trained = train(Experiment.of(fit).design, fit.optima, made, settings, rng, find_device(device))

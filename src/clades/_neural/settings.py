@@ -44,8 +44,8 @@ class Settings:
     loss: str = "tethered"
     freedom: float = 0.5
     optimiser: str = "gauss_newton"
-    epochs: int = 40
-    tolerance: float = 0.05
+    epochs: int = 100
+    tolerance: float = 0.1
     solver: str = "rk4"
     rtol: float = 1e-6
     atol: float = 1e-6

@@ -12,7 +12,7 @@ from .._rates.model import knot_weights
 from .._types import Floats, Ints
 from .integration import Integrator
 from .loss import Loss
-from .networks import Networks, scaled, tensor
+from .networks import LAYERS, Networks, scaled, tensor
 from .settings import Settings
 
 RANDOM_SPREAD = 0.005  # the authors' code halves the 0.01 of their paper
@@ -44,7 +44,8 @@ def random_start(loss: Loss, settings: Settings, rng: np.random.Generator, devic
     layers = (np.pad(rng.normal(0, RANDOM_SPREAD, (n_groups, *shape)), [(0, 0), (0, 1), (0, 0)]) for shape in shapes)
     founders = tensor(loss.n_founders, device)
     scale = FROM_COUNTS[0].small_count * founders if settings.inputs == "log" else None
-    return Networks(loss.graph, *(tensor(layer, device) for layer in layers), 0 * founders, scale)
+    named = {name: tensor(layer, device) for name, layer in zip(LAYERS, layers, strict=True)}
+    return Networks(loss.graph, **named, time_factor=torch.zeros_like(founders), count_scale=scale)
 
 
 def smooth_start(loss: Loss, integrate: Integrator, settings: Settings, rng: np.random.Generator) -> Networks:
