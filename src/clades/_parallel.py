@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from ._checks import whole_number
 from ._types import Seed
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 WORTH_PROCESSES = 4.0  # seconds of work
+WORTH_THREADS = 50_000  # array entries
+
+_helpers: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("helpers", default=None)
 
 
 def seeds(rng: Seed, n: int) -> list[np.random.SeedSequence]:
@@ -72,6 +78,31 @@ def run_batches(
             n_jobs = 1
     results = run_tasks(work, batches, n_jobs=n_jobs, label=label, prefer="processes")
     return [*done, *(result for batch in results for result in batch)]
+
+
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[None]:
+    """Let ``over_rows`` use this many threads inside the block; by default one for each core."""
+    from joblib import cpu_count
+
+    n = cpu_count() if n_jobs in (None, -1) else whole_number("n_jobs", n_jobs, 1)
+    with ThreadPoolExecutor(max(n - 1, 1)) as pool:
+        token = _helpers.set((pool, n))
+        try:
+            yield
+        finally:
+            _helpers.reset(token)
+
+
+def over_rows(work: Callable[[slice], object], out: np.ndarray) -> None:
+    """Call ``work``, which must release the GIL, on slices that together cover the rows of ``out``."""
+    helpers = _helpers.get()
+    n = 1 if helpers is None else min(helpers[1], len(out), 1 + out.size // WORTH_THREADS)
+    first, *others = (slice(len(out) * i // n, len(out) * (i + 1) // n) for i in range(n))
+    futures = [helpers[0].submit(work, rows) for rows in others] if helpers else []
+    work(first)
+    for future in futures:
+        future.result()
 
 
 @contextmanager

@@ -20,12 +20,13 @@ from .fitting import Optimum
 from .model import RateCurves
 from .prior import Prior, centre
 from .resampling import Replicates, resample_clones, resample_entries
-from .solver import Objective, solve
+from .solver import Objective, Solution, solve
+from .strengths import independent
 from .tally import Tally
 from .uncertainty import Draws
 
 TOLERANCE = 0.1  # in log likelihood; the error that it leaves is small beside the spread of the replicates
-DAMPING = 1.0
+DAMPING = 0.3
 MAX_FAILED = 0.5
 MAX_STORED_RATES = 5 * 10**8
 
@@ -43,17 +44,26 @@ class Refitter:
 
     def __init__(self, design: Design, optimum: Optimum, background: RateCurves | None = None) -> None:
         self.design, self.optimum, self.background = design, optimum, background
-        self.prior = Prior(self.design, optimum.strengths, len(optimum.theta))
+        self.prior = Prior(design, optimum.strengths, len(optimum.theta))
 
     def __call__(self, tally: Tally, rng: np.random.Generator | None) -> Floats | None:
         """The parameters, or None if a group does not converge. With ``rng``, the prior's centre is drawn."""
-        middle = centre(self.design, tally) + (0 if rng is None else self.prior.draw(rng))
+        found = self._solve(tally, self.prior, 0.0 if rng is None else self.prior.draw(rng), self.optimum.theta)
+        return found.theta if found.converged.all() else None
+
+    def each(self, tallies: list[Tally], rngs: list[np.random.Generator]) -> list[Floats | None]:
+        """The same for many tallies of one group. Side by side as unrelated groups, they cost little more than one."""
+        stacked = Tally(*map(np.concatenate, zip(*(vars(tally).values() for tally in tallies), strict=True)))
+        unrelated = Prior(self.design, independent(self.optimum.strengths), len(tallies))
+        shifts = np.concatenate([self.prior.draw(rng) for rng in rngs])
+        found = self._solve(stacked, unrelated, shifts, self.optimum.theta.repeat(len(tallies), axis=0))
+        return [theta[None] if ok else None for theta, ok in zip(found.theta, found.converged, strict=True)]
+
+    def _solve(self, tally: Tally, prior: Prior, shift: Floats | float, start: Floats) -> Solution:
         objective = Objective(self.design, tally, self.background, self.optimum.strengths.dispersion)
-        damping, limit = np.full(len(middle), DAMPING), self.design.options.max_iterations
-        found = solve(
-            objective, self.prior, middle, self.optimum.theta, damping=damping, tolerance=TOLERANCE, limit=limit
-        )
-        return found.point.theta if found.converged.all() else None
+        damping, limit = np.full(len(start), DAMPING), self.design.options.max_iterations
+        middle = centre(self.design, tally) + shift
+        return solve(objective, prior, middle, start, damping=damping, tolerance=TOLERANCE, limit=limit)
 
 
 @dataclass(frozen=True)
@@ -75,22 +85,23 @@ class Replicator:
         return [Refitter(design, groups, self.experiment.curves_of(background)), Refitter(design, background)]
 
     def __call__(self, batch: list[np.random.SeedSequence]) -> list[Estimate]:
+        rngs, (groups, background) = [np.random.default_rng(seed) for seed in batch], self.refitters
+        resampled, made = [self._resample(rng) for rng in rngs], []
         with one_blas_thread():
-            made = [replicate for seed in batch if (replicate := self._replicate(np.random.default_rng(seed)))]
+            backgrounds = background.each([tallies[1] for tallies in resampled], rngs)
+            for tallies, rng, everyone in zip(resampled, rngs, backgrounds, strict=True):
+                if everyone is not None and (theta := groups(tallies[0], rng)) is not None:
+                    made.append(Replicate(tallies, self.experiment.join([theta, everyone], tallies)))
         if self.fit.options.mode != "neural" or not made:
             return [replicate.estimate for replicate in made]
         from .._neural.replicates import refit_replicates
 
         return refit_replicates(self.fit, made, device=self.device)
 
-    def _replicate(self, rng: np.random.Generator) -> Replicate | None:
+    def _resample(self, rng: np.random.Generator) -> list[Tally]:
         if self.method == "clones":
-            tallies = resample_clones(self.experiment, rng, self.replicates)
-        else:
-            tallies = resample_entries(self.experiment, rng)
-        thetas = [refit(tally, rng) for refit, tally in zip(self.refitters, tallies, strict=True)]
-        found = [theta for theta in thetas if theta is not None]
-        return Replicate(tallies, self.experiment.join(found, tallies)) if len(found) == len(thetas) else None
+            return resample_clones(self.experiment, rng, self.replicates)
+        return resample_entries(self.experiment, rng)
 
 
 def bootstrap(replicator: Replicator, n_boot: int, level: float, n_jobs: int | None, rng: Seed) -> Draws:

@@ -44,7 +44,7 @@ def fit_groups(design: Design, tally: Tally, background: RateCurves | None = Non
         )
         limit = min(limit, design.options.max_iterations)
         found = solve(objective, prior, middle, theta, damping=damping, tolerance=tolerance, limit=limit)
-        theta, damping, iterations = found.point.theta, found.damping, iterations + found.iterations
+        theta, damping, iterations = found.theta, found.damping, iterations + found.iterations
         return prior, found
 
     least, most = _dispersion_limits(design, tally)

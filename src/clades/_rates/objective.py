@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +67,10 @@ class PenaltyWeights:
 
 @dataclass(frozen=True)
 class Penalties:
-    """Eq. 5 on rates of shape groups × times × rates, averaged over the times."""
+    """Eq. 5 on rates of shape groups × times × rates, averaged over the times.
+
+    A curvature is that of the lowest parabola that lies above the term, so that a Newton step cannot overshoot.
+    """
 
     weights: PenaltyWeights
     growth: Bools  # by rate
@@ -78,12 +82,7 @@ class Penalties:
 
     def __call__(self, rates: Floats) -> Term:
         w = self.weights
-        parts = [
-            _hinge(rates - w.max_rate, w.too_fast),
-            _hinge(rates, w.terminal_growth * self.terminal),
-            _mirrored(_hinge(-rates, w.progenitor_death * self.progenitor)),
-            _length(rates, self.growth & (rates < 0), w.death),
-        ]
+        parts = [self._hinges(rates), _length(rates, self.growth & (rates < 0), w.death)]
         if w.empty_state:
             parts.append(_length(rates, self.empty, w.empty_state))
         if w.background and self.background is not None:
@@ -94,17 +93,25 @@ class Penalties:
         value, gradient, curvature = (sum(part[i] for part in parts) / rates.shape[1] for i in range(3))
         return Term(value.sum(axis=(1, 2)), gradient, curvature)
 
+    @cached_property
+    def _limits(self) -> tuple[Floats, Floats, Floats]:
+        """For each one-sided penalty: its threshold, the side that is penalised, and its weight by rate."""
+        w = self.weights
+        weight = [
+            np.full(len(self.growth), w.too_fast),
+            w.terminal_growth * self.terminal,
+            w.progenitor_death * self.progenitor,
+        ]
+        threshold, side = np.array([[w.max_rate, 0, 0], [1, 1, -1]])[..., None, None, None]
+        return threshold, side, np.array(weight)[:, None, None] / 2
 
-# Curvatures below are those of the lowest parabola that lies above the term, so a Newton step cannot overshoot.
-
-
-def _hinge(excess: Floats, weight: Floats | float) -> Term:
-    size = np.sqrt(excess * excess + CORNER**2)
-    return Term(weight * (excess + size) / 2, weight * (1 + excess / size) / 2, weight / (2 * size))
-
-
-def _mirrored(term: Term) -> Term:
-    return Term(term.value, -term.gradient, term.curvature)
+    def _hinges(self, rates: Floats) -> Term:
+        threshold, side, half_weight = self._limits
+        excess = side * (rates - threshold)
+        size = np.sqrt(excess * excess + CORNER**2)
+        curvature = half_weight / size
+        slope = curvature * (excess + size)
+        return Term((slope * size).sum(axis=0), (side * slope).sum(axis=0), curvature.sum(axis=0))
 
 
 def _length(rates: Floats, chosen: Bools, weight: float) -> Term:

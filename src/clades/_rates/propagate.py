@@ -9,6 +9,7 @@ from __future__ import annotations
 import numba
 import numpy as np
 
+from .._parallel import over_rows
 from .._types import Floats, Ints
 from .model import Network, RateCurves, knot_weights
 
@@ -40,7 +41,8 @@ class Propagator:
         out[:, 0, :, :width] = initial
         rates = np.ascontiguousarray(self._weights @ values)
         flat = out.reshape(batch, len(self._stops), -1)
-        _advance(rates, self._stops, self._weights, self._source, self._target, width, columns, flat)
+        fixed = (self._stops, self._weights, self._source, self._target, width, columns)
+        over_rows(lambda rows: _advance(rates[rows], *fixed, flat[rows]), flat)
         return out[:, self._wanted, :, :columns]
 
 

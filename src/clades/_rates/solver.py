@@ -9,7 +9,7 @@ import numpy as np
 
 from .._types import Bools, Floats
 from .design import Design
-from .linalg import invert
+from .linalg import gram, invert
 from .model import RateCurves
 from .objective import STRAY_CELLS, likelihood
 from .prior import Prior
@@ -45,8 +45,7 @@ class Objective:
         fit, penalty = likelihood(self.observed, expected, self.weight), self._penalties(values)
         jacobian, information = jacobian.reshape(n_groups, -1, self.design.size), fit.curvature.reshape(n_groups, -1)
         gradient = np.vecmat(fit.gradient.reshape(n_groups, -1), jacobian)
-        weighted = jacobian * np.sqrt(information)[..., None]
-        curvature = weighted.transpose(0, 2, 1) @ weighted
+        curvature = gram(jacobian * np.sqrt(information)[..., None])
         slopes = self.design.rate_slopes(values)
         gradient[:, rates] += penalty.gradient.reshape(n_groups, -1) * slopes
         _diagonals(curvature)[:, rates] += penalty.curvature.reshape(n_groups, -1) * slopes**2
@@ -64,7 +63,8 @@ class Objective:
 
 @dataclass(frozen=True)
 class Solution:
-    point: Point
+    theta: Floats
+    point: Point  # the last one evaluated, at most a small step away
     damping: Floats
     converged: Bools  # by group
     iterations: int
@@ -91,10 +91,10 @@ def solve(
         braked = damping * np.vecdot(step, step)
         gain = (bend + np.vecdot(step, step_pull).clip(min=0)) / 2 + braked
         converged = gain + 3 * braked < tolerance
-        if converged.all():
-            break
-
         turn = _shortened(newton(objective.miss(here, step)), np.abs(step).max(axis=1) / 2)
+        if converged.all():
+            return Solution(here.theta + step + turn, here, damping, converged, iteration)
+
         there = objective(here.theta + step + turn)
         surprise = there.value - here.value - np.vecdot(here.gradient, step) - bend / 2
         surprise += np.vecdot(turn, pull + step_pull + prior.pull(turn) / 2)
@@ -112,7 +112,7 @@ def solve(
                 break
         else:
             damping = np.where(quality > 0.2, 4 * damping + 0.5, damping)
-    return Solution(here, damping, converged, iteration)
+    return Solution(here.theta, here, damping, converged, iteration)
 
 
 class _Newton:

@@ -39,17 +39,22 @@ def first_guess(design: Design) -> Strengths:
     if smoothing is not None:
         common[1:] /= smoothing + 1 / FREE
         own[1:] /= smoothing + 1 / FREE
-    if shrinkage == 0:
-        own, common = own + common, np.full_like(common, SHARED)
-    elif shrinkage is not None:
+    if shrinkage:
         own /= shrinkage
     others = np.empty((2, design.size))
     others[:, design.founders] = 1.0
     others[:, design.depths] = [[FREE], [SHARED]]
     others[:, design.starts] = 1.5**2
-    return Strengths(
-        np.append(common, others[0, design.rates.stop :]), np.append(own, others[1, design.rates.stop :]), 1.0
-    )
+    others = others[:, design.rates.stop :]
+    if shrinkage == 0:
+        apart = independent(Strengths(common, own, 1.0))
+        common, own = apart.common, apart.own
+    return Strengths(np.append(common, others[0]), np.append(own, others[1]), 1.0)
+
+
+def independent(strengths: Strengths) -> Strengths:
+    """The same prior for each group alone, with nothing shared between groups."""
+    return Strengths(np.full_like(strengths.common, SHARED), strengths.own + strengths.common, strengths.dispersion)
 
 
 def reestimate(design: Design, prior: Prior, offsets: Floats, curvature: Floats) -> tuple[Strengths, float]:

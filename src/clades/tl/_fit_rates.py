@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from .. import _store
 from .._checks import listing, warn, whole_number
+from .._parallel import threads
 from .._rates.experiment import Experiment, check_times
 from .._rates.graph import check_graph
 from .._rates.model import StateGraph
@@ -30,6 +31,7 @@ def fit_rates(
     max_iterations: int = 300,
     neural: Mapping[str, Any] | Literal["paper"] | None = None,
     device: str = "cpu",
+    n_jobs: int | None = None,
     rng: Seed = 0,
     key_added: str = layout.DEFAULT_KEY,
     copy: bool = False,
@@ -65,6 +67,8 @@ def fit_rates(
         The limit on Gauss-Newton steps.
     neural, device
         Settings of the neural mode, and the torch device that it runs on.
+    n_jobs
+        Threads; by default one for each core. The result does not depend on it.
     rng
         Seeds the meta-clones and the neural mode.
     key_added
@@ -90,7 +94,7 @@ def fit_rates(
     )
     if neural is not None and mode != "neural":
         raise ValueError('`neural` holds settings for `mode="neural"`. Pass that mode, or leave it out.')
-    with _store.all_or_nothing(adata):
+    with _store.all_or_nothing(adata), threads(n_jobs):
         experiment = read_experiment(adata, groupby, options, rng)
         if mode == "neural":
             from .._neural.fitting import fit_neural
