@@ -183,7 +183,7 @@ def _read_matrix(path: Path, n_cells: int, n_columns: int | None) -> sparse.csr_
     from scipy.io import mmread
 
     try:
-        matrix = mmread(path)
+        matrix = mmread(path, spmatrix=False)
     except (ValueError, EOFError, OSError) as error:
         raise ValueError(f"Cannot read {path.name!r} as a Matrix Market file ({error}). Fetch it again.") from None
     matrix = matrix if matrix.shape[0] == n_cells else matrix.T
