@@ -22,8 +22,8 @@ def with_decimal_points(texts: pd.Series, column: str, separator: str | None) ->
             return texts
         if points.str.contains(r"\..*\.").any():
             return texts.str.replace(".", "")
-        # Spreadsheets that separate with semicolons also write 1200 as 1.200, beside small whole numbers.
-        if separator != ";" or len(points) == len(texts):
+        # Spreadsheets that separate with semicolons also write 1200 as 1.200.
+        if separator != ";":
             return texts
     elif not commas.str.fullmatch(_COMMA_GROUPS + r"(?:\.\d+)?").all():
         return (texts.str.replace(".", "") if points_may_group else texts).str.replace(",", ".")
