@@ -1,0 +1,127 @@
+"""What these data cannot support."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ... import _store, get
+from ..._clones.lineage import Lineage
+from ..._rates.fit import MIN_SUPPORT
+from ..._store import layout
+from ..._types import Data
+from .._fitted import Fitted
+from .fits import ALPHA, overall_pvalues, simulations
+from .page import Block, Note, Section, Table, series
+
+STABLE = 0.6
+POOR_RECOVERY = 50  # percent
+
+
+def section(adata: Data, cells: Lineage, fits: list[Fitted]) -> Section:
+    blocks: list[Block] = list(_of_data(adata, cells))
+    for fitted in fits:
+        for block in (*_of_fit(fitted), *_of_rates(fitted), *_of_tests(fitted)):
+            if len(fits) > 1 and isinstance(block, Note):
+                block = replace(block, lead=f"{fitted.key}: {block.lead}")
+            blocks.append(block)
+    if fits:
+        blocks.append(Note("Every rate assumes the state graph above: a missing edge distorts the rates around it."))
+    else:
+        blocks.append(Note("This page describes the clones only. cl.tl.fit_rates adds rates.", "No rates are stored"))
+    return Section("What the data cannot support", blocks)
+
+
+def _of_data(adata: Data, cells: Lineage) -> Iterator[Note]:
+    if outdated := [slot.made_by for slot in layout.SLOTS.values() if _is_outdated(adata, slot)]:
+        calls = series(dict.fromkeys(outdated))
+        yield Note(f"The cells or an earlier step have changed since {calls} ran.", "Outdated results are left out")
+    if unplaced := cells.weight[(cells.time < 0) | (cells.state < 0)].sum():
+        yield Note(f"{unplaced:,.0f} cells lack a time or a state.", "Some cells could not be placed")
+    if _store.exists(adata, layout.STATE_GRAPH) and get.params(adata, "state_graph")["edges"] is None:
+        yield Note(
+            "Its edges come from the data, not from prior knowledge. Check them against the table of evidence, and "
+            "fit again with those that you trust.",
+            "The state graph is only a proposal",
+        )
+    for key in _store.keys(adata, layout.META_CLONES):
+        table = get.meta_clones(adata, key=key)
+        if len(unstable := table["meta_clone"][table["stability"] < STABLE]):
+            yield Note(
+                f"Stability is under {STABLE} for {layout.keyed(layout.META_CLONE, key)} {series(unstable)}. Read "
+                "these as parts of a continuum, not as types of clone.",
+                f"{len(unstable)} of {len(table)} meta-clones are unstable",
+            )
+
+
+def _is_outdated(adata: Data, slot: layout.Slot) -> bool:
+    try:
+        _store.params(adata, slot)
+    except ValueError as error:
+        return "out of date" in str(error)
+    return False
+
+
+def _of_fit(fitted: Fitted) -> Iterator[Note]:
+    adata, key, fit = fitted.adata, fitted.key, fitted.fit
+    if fit.relative:
+        yield Note(
+            "No scale factors were given, so each growth rate is the excess over the culture's mean growth, and says "
+            "nothing of how fast cells divide. No clones can be simulated. Differentiation rates are not affected. "
+            "Counts of the dish at each time would lift these limits.",
+            "Growth is relative",
+        )
+    if _store.is_subset(adata, (layout.RATES, key)):
+        yield Note("The rates describe the cells as they were then.", "Cells were dropped after the fit")
+    if not fit.converged.all():
+        yield Note(f"Do not rely on the rates of {series(fit.groups[~fit.converged])}.", "A fit did not converge")
+    recovery = get.metrics(adata, key=key).groupby("group", sort=False, observed=True)["recovery"].median()
+    if len(poor := recovery.index[recovery < POOR_RECOVERY]):
+        yield Note(
+            f"Median recovery is under {POOR_RECOVERY}% for {series(poor)}. Check the graph and the scale factors.",
+            "Some groups are fitted poorly",
+        )
+    if any(not np.any(get.params(adata, "simulate", key=name)["death"]) for name in simulations(fitted)):
+        yield Note(
+            "Counts show net growth only. Without known death rates, the simulation lets a state either divide or die.",
+            "Numbers of divisions are lower bounds",
+        )
+
+
+def _of_rates(fitted: Fitted) -> Iterator[Block]:
+    rates = get.rates(fitted.adata, key=fitted.key)
+    if len(thin := rates[~rates["supported"]]):
+        yield Note(
+            f"Fewer than {MIN_SUPPORT} cells of their source state were sequenced in that group at that time. Such "
+            "values mostly reflect the other times and groups. They are grey, dotted or in square brackets above.",
+            f"{len(thin):,} of {len(rates):,} rates rest on too few cells",
+        )
+        times = thin.groupby(["group", "source"], sort=False, observed=True)["time"].agg(lambda t: series(t.unique()))
+        yield Table("States with too few cells", times.rename_axis(["group", "state"]).reset_index(name="times"))
+    if "ci_low" not in rates:
+        yield Note("Their precision is unknown. cl.tl.bootstrap adds intervals.", "The rates have no intervals")
+        return
+    backed = rates[rates["supported"]]
+    if undecided := ((backed["ci_low"] <= 0) & (backed["ci_high"] >= 0)).sum():
+        yield Note(
+            "For these, the data do not show that the edge is used, or whether growth is above or below zero.",
+            f"{undecided:,} of {len(backed):,} supported rates have an interval that includes zero",
+        )
+    if failed := get.convergence(fitted.adata, key=fitted.key)["failed_replicates"].max():
+        yield Note("They are left out of the intervals.", f"{failed} bootstrap replicates did not converge")
+
+
+def _of_tests(fitted: Fitted) -> Iterator[Note]:
+    if not _store.exists(fitted.adata, (layout.COMPARISONS, fitted.key)):
+        text = "cl.tl.compare_rates tests them."
+        if fitted.fit.groupby == layout.META_CLONE:
+            mend = "A sound test needs scale factors." if fitted.fit.relative else text
+            text = f"Meta-clones are clustered on these counts, so they differ even if all clones are alike. {mend}"
+        yield Note(text, "Differences between groups are untested")
+    elif overall_pvalues(fitted).get("groups", 0) >= ALPHA:
+        yield Note(
+            "Groups formed by chance differ about as much. Their rates describe them, but do not show distinct types.",
+            "The groups are not shown to differ overall",
+        )

@@ -1,0 +1,119 @@
+"""A methods paragraph, and the parameters behind it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from importlib.metadata import version
+
+import pandas as pd
+
+from ... import __version__, _store, get
+from ..._clones.lineage import Lineage
+from ..._rates.fit import MIN_SUPPORT
+from ..._store import layout
+from ..._types import Data
+from .._fitted import Fitted
+from .fits import simulations
+from .page import Block, Note, Section, Table, series
+
+LIBRARIES = ("anndata", "numpy", "scipy", "numba", "pandas")
+MODES = {
+    "smooth": "rates that are piecewise linear in time",
+    "constant": "rates that are constant in time",
+    "neural": "rates given by neural networks of the current counts",
+}
+FOUNDERS = {"fit": "fitted, and at least the barcodes seen", "observed": "taken to be the barcodes seen"}
+INITIAL = {
+    "root": "in the root of the graph",
+    "first_time": "with the composition of the first sample",
+    "fit": "with a fitted composition",
+}
+CREDIT = (
+    "The rate model follows “CLADES: a hybrid NeuralODE-Gillespie approach for unveiling clonal cell fate and "
+    "differentiation dynamics”; fate prediction follows Deep Lineage (Sadria, Zhang and Bader, bioRxiv 2024). "
+    "clades is an independent implementation."
+)
+
+
+def section(adata: Data, cells: Lineage, fits: list[Fitted]) -> Section:
+    paragraphs = [list(_of_data(adata, cells)), *(list(_of_fit(fitted)) for fitted in fits)]
+    if len(fits) == 1:
+        paragraphs = [paragraphs[0] + paragraphs[1]]
+    libraries = series(f"{name} {version(name)}" for name in LIBRARIES)
+    blocks: list[Block] = [Note(" ".join(sentences)) for sentences in paragraphs]
+    blocks += [Note(f"{CREDIT} This page was made with {libraries}."), Table("Parameters of each step", _params(adata))]
+    return Section("Methods", blocks)
+
+
+def _of_data(adata: Data, cells: Lineage) -> Iterator[str]:
+    yield (
+        f"We analysed {cells.weight.sum():,.0f} cells in {len(cells.states)} states, sampled at the times "
+        f"{series((f'{time:g}' for time in cells.times), len(cells.times))}, with clades {__version__}."
+    )
+    if _store.exists(adata, layout.META_CLONES):
+        used = get.params(adata, "meta_clones")
+        transformed = "" if used["transform"] == "none" else f"{used['transform']}-transformed "
+        yield (
+            f"Clones of at least {used['min_cells']} cells were grouped by {transformed}counts per time and state "
+            f"(up to {used['n_pcs']} principal components, {used['n_neighbors']} neighbours, Leiden clustering at "
+            f"resolution {used['resolution']:g}) into {len(get.meta_clones(adata))} meta-clones of at least "
+            f"{used['min_clones']} clones."
+        )
+    if _store.exists(adata, layout.STATE_GRAPH):
+        origin = "proposed from the data" if get.params(adata, "state_graph")["edges"] is None else "given in advance"
+        yield f"The state graph, with {len(get.state_graph(adata))} edges, was {origin}."
+
+
+def _of_fit(fitted: Fitted) -> Iterator[str]:
+    adata, key, fit, options = fitted.adata, fitted.key, fitted.fit, fitted.fit.options
+    groups = "meta-clone" if fit.groupby == layout.META_CLONE else f"group of “{fit.groupby}”"
+    yield (
+        f"For each {groups}, and for all cells together, we fitted a model of net growth and differentiation with "
+        f"{MODES[options.mode]} to the sequenced counts, by penalised Poisson likelihood."
+    )
+    if fit.relative:
+        yield "Without scale factors, growth is relative to the mean of the culture."
+    else:
+        yield f"Counts were scaled to the culture by factors of {series(get.scale_factors(adata)['scale_factor'])}."
+    yield (
+        f"Founders started at time {options.start_time:g} {INITIAL[options.initial]}; their number was "
+        f"{FOUNDERS[options.founders]}."
+    )
+    if options.mode != "neural":
+        yield f"The strength of shrinkage across groups was {_strength(options.shrinkage)}."
+    if options.mode == "smooth":
+        yield f"That of smoothing over time was {_strength(options.smoothing)}."
+    yield f"Rates that rest on fewer than {MIN_SUPPORT} sequenced cells are marked as unsupported."
+    if _store.exists(adata, (layout.BOOTSTRAP, key)):
+        used = get.params(adata, "bootstrap", key=key)
+        units = f"the units of “{used['replicate_key']}”" if used["replicate_key"] else used["method"]
+        yield f"{used['level'] * 100:g}% intervals come from {used['n_boot']} bootstrap replicates over {units}."
+    if _store.exists(adata, (layout.COMPARISONS, key)):
+        used = get.params(adata, "compare_rates", key=key)
+        null = f", and against {used['n_null']} reclustered simulations with shared rates" if used["clustered"] else ""
+        yield (
+            f"Groups were compared by the bootstrap distribution of their differences{null}, with Benjamini-Hochberg "
+            f"correction; differences under {used['min_difference']:g} were not called."
+        )
+    for name in simulations(fitted):
+        used = get.params(adata, "simulate", key=name)
+        yield (
+            f"Fates come from {used['n_trials']:,} stochastic simulations per group, from one cell of "
+            f"{series(used['start'])} to time {used['end_time']:g}; a state counted as realised at "
+            f"{used['min_cells']} cells."
+        )
+
+
+def _strength(value: float | None) -> str:
+    return "chosen from the data" if value is None else f"set to {value:g}"
+
+
+def _params(adata: Data) -> pd.DataFrame:
+    rows = []
+    for slot in layout.SLOTS.values():
+        for key in _store.keys(adata, slot):
+            used = _store.params(adata, (slot, key))
+            text = ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in used.items())
+            rows.append((slot.made_by, key, text))
+    return pd.DataFrame(rows, columns=["step", "key", "parameters"])
