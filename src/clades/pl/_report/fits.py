@@ -57,13 +57,12 @@ def overall_pvalues(fitted: Fitted) -> dict[str, float]:
 
 def overall_answer(fitted: Fitted) -> Iterator[str]:
     claims = {
-        "clones": "clones differ from each other by more than chance branching would produce",
-        "groups": "the groups differ by more than groups formed by chance would",
+        "clones": "Single clones {} in size or fate by more than chance branching would produce",
+        "groups": "The groups {} by more than groups formed by chance would",
     }
     for question, pval in overall_pvalues(fitted).items():
         if question in claims:
-            verdict = "The data show that" if pval < ALPHA else "The data do not show that"
-            yield f"{verdict} {claims[question]} (p = {pval:.2g})."
+            yield claims[question].format("differ" if pval < ALPHA else "are not shown to differ") + f" (p = {pval:.2g})."
 
 
 def _fit(fitted: Fitted) -> Iterator[Block]:
@@ -157,7 +156,7 @@ def _fates(fitted: Fitted, key: str) -> Iterator[Block]:
     yield Picture(pl.realisation, adata, f"The chance that a founder realises each fate.{which}", **shown)
     caption = f"Divisions before the first cell of each fate.{which}"
     yield Picture(pl.divisions, adata, caption, **(shown if which else {"key": key}))
-    caption = "Observed (points) and simulated (lines) clone sizes. Where they part, one set of rates is too simple."
+    caption = "Observed (points) and simulated (lines) clone sizes. Points beyond their line suggest a mixed group."
     yield Picture(pl.clone_size_check, adata, caption + which, **shown)
     yield Picture(pl.fate_probabilities, adata, "Each cell's chance of giving rise to each fate.", key=key)
     yield Table("Potency of each group", get.potency(adata, key=key), folded=False)

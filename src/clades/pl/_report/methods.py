@@ -81,9 +81,8 @@ def _of_fit(fitted: Fitted) -> Iterator[str]:
         f"{FOUNDERS[options.founders]}."
     )
     if options.mode != "neural":
-        yield f"The strength of shrinkage across groups was {_strength(options.shrinkage)}."
-    if options.mode == "smooth":
-        yield f"That of smoothing over time was {_strength(options.smoothing)}."
+        smoothing = f", and smoothing over time was {_strength(options.smoothing)}" if options.mode == "smooth" else ""
+        yield f"Shrinkage across groups was {_strength(options.shrinkage)}{smoothing}."
     yield f"Rates that rest on fewer than {MIN_SUPPORT} sequenced cells are marked as unsupported."
     if _store.exists(adata, (layout.BOOTSTRAP, key)):
         used = get.params(adata, "bootstrap", key=key)
