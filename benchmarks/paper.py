@@ -117,7 +117,8 @@ def cord_blood_claims():
         show(cl.get.division_comparisons(adata, reference="7").query("group1 == '2' and state == 'DC'"))
         show(cl.get.potency(adata))
         if mode == "smooth":
-            show(fates.pivot(index="group", columns="state", values=["probability", "ci_low", "ci_high"]))
+            print("Fates that over 1% of founders realise:")
+            show((fates[["ci_low", "probability", "ci_high"]] > 0.01).groupby(fates["group"]).sum().T)
     cl.tl.cross_validate(adata, modes=MODES)
     show(cl.get.cross_validation(adata))
 

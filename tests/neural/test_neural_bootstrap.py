@@ -32,3 +32,11 @@ def test_replicates_use_the_fits_settings_and_failures_are_not_kept(make):
         cl.tl.fit_rates(adata, mode="neural", neural={"recipe": "paper", "epochs": 2})
     with pytest.raises(RuntimeError, match="3 of 3 replicates did not converge"):
         cl.tl.bootstrap(adata, n_boot=3)
+
+
+def test_comparisons_find_the_edge_that_one_group_lacks(fitted):
+    cl.tl.bootstrap(fitted, n_boot=25, n_jobs=1)
+    cl.tl.compare_rates(fitted, clustered=False, n_null=20, n_jobs=1)
+    table = cl.get.comparisons(fitted).query("time == 4").set_index(["source", "target"])
+    assert table.loc[("HSC/MPP 1", "Ery"), "ci_low"] > 0
+    assert table.loc[("GMP", "Neu"), "ci_low"] < 0 < table.loc[("GMP", "Neu"), "ci_high"]

@@ -144,14 +144,14 @@ def test_the_papers_recipe_learns_from_nothing(make):
     assert_weights_give_curves(load_fit(adata, "default")[0])
 
 
-def test_adamw_stops_early_and_survives_a_wild_learning_rate(fitted):
-    settings = {"optimiser": "adamw", "learning_rate": 50.0, "patience": 4}
+def test_adamw_stops_early_and_survives_a_wild_learning_rate(fitted, reopen):
+    settings = {"optimiser": "adamw", "learning_rate": 50.0, "patience": np.int64(4), "decay_at": (2, 4)}
     cl.tl.fit_rates(fitted, mode="neural", neural=settings)
-    assert cl.get.convergence(fitted)["iterations"].max() < 10
+    assert cl.get.convergence(reopen(fitted))["iterations"].max() < 10
     np.testing.assert_allclose(cl.get.rates(fitted)["rate"], cl.get.rates(fitted, key="smooth")["rate"], atol=0.02)
 
 
-def test_later_steps_need_no_torch(fitted, tmp_path):
+def test_later_steps_do_not_load_the_networks(fitted, tmp_path):
     fitted.write_h5ad(tmp_path / "fit.h5ad")
     script = (
         "import sys, anndata, clades as cl; adata = anndata.read_h5ad(sys.argv[1]); cl.get.counts(adata, 3);"

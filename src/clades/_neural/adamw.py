@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
 import torch
 
-from .._parallel import progress
 from .._types import Bools, Floats, Ints
 from .integration import Integrator
 from .loss import Loss
@@ -18,14 +18,16 @@ WINDOW = 50  # epochs over which convergence is judged when there is no early st
 LEVEL = 0.02  # a loss that falls by less than this share of itself in a window has levelled off
 
 
-def train(networks: Networks, loss: Loss, integrate: Integrator, settings: Settings) -> tuple[Networks, Bools, Ints]:
+def train(
+    networks: Networks, loss: Loss, integrate: Integrator, settings: Settings, epochs: Iterable[int]
+) -> tuple[Networks, Bools, Ints]:
     """Each group's networks at their lowest loss, whether that had levelled off, and the epochs run."""
     layers, n_groups = [layer.requires_grad_() for layer in networks.layers], len(loss.probes)
     optimiser = torch.optim.AdamW(layers, lr=settings.learning_rate)
     schedule = torch.optim.lr_scheduler.MultiStepLR(optimiser, settings.decay_at, settings.decay)
     best, lowest = networks[np.arange(n_groups)], [np.full(n_groups, np.inf)]
     window, converged = settings.patience or WINDOW, np.zeros(n_groups, dtype=bool)
-    for _ in progress(range(settings.epochs), "Networks"):
+    for _ in epochs:
         optimiser.zero_grad()
         value = backpropagate(networks, loss, integrate)
         better, astray = value < lowest[-1], ~np.isfinite(value)

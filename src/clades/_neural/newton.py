@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from .._parallel import progress
 from .._rates.objective import Term
 from .._types import Bools, Floats, Ints
 from .integration import Integrator
@@ -20,7 +21,9 @@ LEAST_GAIN = 0.005  # of the loss; smaller gains come from tracing the smooth ra
 DAMPING = 1e-2  # on the change of each weight, relative to the tether on one output
 
 
-def train(networks: Networks, loss: Loss, integrate: Integrator, settings: Settings) -> tuple[Networks, Bools, Ints]:
+def train(
+    networks: Networks, loss: Loss, integrate: Integrator, settings: Settings, epochs: Iterable[int]
+) -> tuple[Networks, Bools, Ints]:
     """The networks, and by group whether they converged and the steps tried. Only steps that gain are taken."""
     probes, cells = tensor(loss.probes, networks.device), integrate(networks)
     output = torch.cat([networks.edge_output, networks.growth_output], dim=2)
@@ -35,7 +38,7 @@ def train(networks: Networks, loss: Loss, integrate: Integrator, settings: Setti
     going, tried = np.isfinite(value), np.zeros(len(output), dtype=np.int64)
     moved = np.flatnonzero(going)
     chunk = max(1, CHUNK_ENTRIES // (output.shape[2] * len(loss.elapsed) * max(output.shape[1], of_cells[1][0].size)))
-    for _ in progress(range(settings.epochs), "Networks"):
+    for _ in epochs:
         current = networks.with_outputs(output)
         for first in range(0, len(moved), chunk):
             some = moved[first : first + chunk]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from .._parallel import one_blas_thread
+from .._parallel import one_blas_thread, progress
 from .._rates.bootstrap import Replicate
 from .._rates.design import Design
 from .._rates.fitting import Optimum
@@ -22,7 +22,7 @@ from .networks import Networks, as_rates, tensor
 from .settings import Settings
 from .start import random_start, smooth_start
 
-MAX_MISMATCH = 0.1
+MAX_MISMATCH = 0.1  # of a group's cells; it is usually under 0.01
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,9 @@ def train(
         else:
             networks = random_start(loss, settings, rng, device)
         optimiser = adamw.train if settings.optimiser == "adamw" else newton.train
-        networks, converged, iterations = optimiser(networks, loss, integrate, settings)
+        # The bootstrap has a bar of its own.
+        epochs = progress(range(settings.epochs), "Networks") if len(sets) == 1 else range(settings.epochs)
+        networks, converged, iterations = optimiser(networks, loss, integrate, settings, epochs)
         cells = integrate(networks)
         rates = as_rates(design.network, networks.outputs(loss.elapsed, cells).numpy(force=True))
     curves = RateCurves(knots, rates)
