@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -55,7 +55,8 @@ def run_tasks(
         n_jobs = get_active_backend()[1] or -1
     elif n_jobs == 0:
         raise ValueError("`n_jobs` must not be 0. Give a number of workers, or -1 for every core.")
-    results = Parallel(n_jobs=n_jobs, prefer=prefer, return_as="generator")(delayed(work)(task) for task in tasks)
+    call = delayed(partial(work))  # Dask hashes the function, and hangs on a dataclass that holds arrays
+    results = Parallel(n_jobs=n_jobs, prefer=prefer, return_as="generator")(call(task) for task in tasks)
     return list(progress(results, label, len(tasks)))
 
 

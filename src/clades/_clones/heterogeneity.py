@@ -26,6 +26,15 @@ def size_inequality(data: CloneCounts) -> float:
     return float(np.mean(sizes * (sizes - 1)) / np.mean(sizes) ** 2 - 1) if len(sizes) else 0.0
 
 
+def size_profile(data: CloneCounts) -> Floats:
+    """The mean and spread of log clone size, and the libraries that a clone is seen in: nothing about states."""
+    cells, sizes = data.matrix.tocoo(), np.log(data.sizes[data.sizes > 0])
+    if not len(sizes):
+        return np.zeros(3)
+    sightings = np.unique(cells.row.astype(np.int64) * len(data.background) + cells.col // len(data.states))
+    return np.array([sizes.mean(), sizes.std(), len(sightings) / len(sizes)])
+
+
 def between_groups(data: CloneCounts, group: Ints) -> float:
     """The deviance, for each cell, of the groups' totals from what the average clone would give."""
     n_groups = group.max() + 1

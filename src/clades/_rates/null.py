@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._branching.sampling import sample_clones
-from .._clones.heterogeneity import between_groups, fate_agreement, size_inequality
+from .._clones.heterogeneity import between_groups, fate_agreement, size_inequality, size_profile
 from .._clones.lineage import CloneCounts
 from .._clones.meta import Clustering, cluster
 from .._parallel import one_blas_thread
@@ -31,6 +31,7 @@ class NullExperiment:
 
     fates: float
     sizes: float
+    profile: Floats
     groups: float = np.nan  # between its meta-clones
     contrasts: Floats | None = None  # meta-clones × times × rates, NaN where unsupported
 
@@ -67,7 +68,7 @@ class NullModel:
 
     def _statistics(self, rng: np.random.Generator) -> NullExperiment:
         data = self._simulate(rng)
-        result = NullExperiment(fate_agreement(data), size_inequality(data))
+        result = NullExperiment(fate_agreement(data), size_inequality(data), size_profile(data))
         if self.clustering is None:
             return result
         group = cluster(data.by_time(), self.clustering, rng)

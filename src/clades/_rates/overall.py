@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from .._clones.heterogeneity import between_groups, fate_agreement, size_inequality
+from .._clones.heterogeneity import between_groups, fate_agreement, size_inequality, size_profile
 from .._types import Floats, Ints
 from .fit import RateFit
 from .null import NullExperiment
@@ -20,7 +20,9 @@ def overall_tests(
     """One row for each question that the data allow."""
     rows = []
     if null and not fit.data.totals:
-        fates = _row("fates", fate_agreement(fit.data), np.array([n.fates for n in null]))
+        profiles = np.array([size_profile(fit.data), *(n.profile for n in null)])
+        agreement = _at_first_profile(np.array([fate_agreement(fit.data), *(n.fates for n in null)]), profiles)
+        fates = _row("fates", agreement[0], agreement[1:])
         sizes = _row("sizes", size_inequality(fit.data), np.array([n.sizes for n in null]))
         rows += [("clones", np.nan, np.nan, np.nan, min(1.0, 2 * min(fates[-1], sizes[-1]))), fates, sizes]
     if len(fit.groups) > 2 and (clustered or not fit.data.totals):
@@ -31,9 +33,19 @@ def overall_tests(
     return pd.DataFrame(rows, columns=["question", "observed", "null_mean", "null_high", "pval"])
 
 
+def _at_first_profile(values: Floats, profiles: Floats) -> Floats:
+    """``values`` as they would be had every experiment the clone sizes of the first, the real one.
+
+    Totals leave the shared rates uncertain, and with them how much sisters agree by chance. Clone sizes tell much of
+    that, so this narrows the null. The real experiment is regressed like the others, which keeps the ranks fair.
+    """
+    centred = profiles - profiles.mean(axis=0)
+    return values - (profiles - profiles[0]) @ np.linalg.lstsq(centred, values - values.mean())[0]
+
+
 def _row(question: str, observed: float, null: Floats) -> tuple[str, float, float, float, float]:
     pval = (1 + (null >= observed - 1e-12).sum()) / (1 + len(null))
-    return question, observed, float(null.mean()), float(np.quantile(null, 0.95)), float(pval)
+    return question, float(observed), float(null.mean()), float(np.quantile(null, 0.95)), float(pval)
 
 
 def _shuffled(fit: RateFit, replicates: Replicates | None, rng: np.random.Generator) -> Ints:

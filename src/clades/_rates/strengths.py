@@ -28,6 +28,7 @@ KIND_WEIGHT = 4.0
 HEAVY_TAILS = 4.0
 SHARED = 1e-7  # the variance of what groups do not differ in
 FREE = 1e3
+STRONGEST = 1e4  # beyond this the prior only costs digits
 
 
 def first_guess(design: Design) -> Strengths:
@@ -37,10 +38,11 @@ def first_guess(design: Design) -> Strengths:
     own = np.array([OWN_LEVEL, *[OWN_CHANGE] * n_waves])[:, kind] ** 2
     smoothing, shrinkage = design.options.smoothing, design.options.shrinkage
     if smoothing is not None:
-        common[1:] /= smoothing + 1 / FREE
-        own[1:] /= smoothing + 1 / FREE
+        common[1:] /= np.clip(smoothing, 1 / FREE, STRONGEST)
+        own[1:] /= np.clip(smoothing, 1 / FREE, STRONGEST)
     if shrinkage:
-        own /= shrinkage
+        own /= np.clip(shrinkage, 1 / FREE, STRONGEST)
+    own = own.clip(min=SHARED)
     others = np.empty((2, design.size))
     others[:, design.founders] = 1.0
     others[:, design.depths] = [[FREE], [SHARED]]

@@ -17,7 +17,7 @@ from .._rates.graph import build_graph
 from .._rates.options import FitOptions
 from .._store import layout
 from .._types import Data, Seed
-from ._fit_rates import inputs, read_experiment
+from ._fit_rates import INPUTS, read_experiment
 
 STORED_GRAPH = "current"
 
@@ -91,7 +91,7 @@ def cross_validate(
         table = pd.DataFrame(rows, columns=["mode", "graph", "fold", "deviance", "recovery", "converged"])
         params = {"modes": modes, "hold_out": hold_out, "n_folds": len(held_out), "groupby": groupby, "rng": rng}
         ref = (layout.CROSS_VALIDATION, key)
-        _store.save(adata, ref, table, params=params, parents=inputs(groupby), columns=[groupby])
+        _store.save(adata, ref, table, params=params, parents=INPUTS, columns=[groupby])
     if not table["converged"].all():
         warn(f"{(~table['converged']).sum()} of {len(table)} fits did not converge, so their scores may be too poor.")
     return adata if copy else None

@@ -16,6 +16,8 @@ from .._rates.scale import Amounts
 from .._store import layout
 from .._types import Data, Seed
 
+INPUTS = (layout.SETUP, layout.SCALE_FACTORS, layout.STATE_GRAPH)
+
 
 def fit_rates(
     adata: Data,
@@ -58,8 +60,8 @@ def fit_rates(
     start_time
         The time of barcoding.
     shrinkage, smoothing
-        How strongly groups are drawn to their mean, and rates to a constant: one over the variance of a rate between
-        groups, and of its change over the experiment. ``None`` chooses from the data; ``0`` turns it off.
+        How strongly groups are drawn to their mean, and rates to a constant, as multiples of a moderate prior.
+        ``None`` chooses from the data; ``0`` turns it off.
     penalties
         Weights for the paper's Eq. 5, by name: ``too_fast``, ``terminal_growth``, ``empty_state``, ``background``,
         ``death``, ``progenitor_death``, and the threshold ``max_rate``. ``"paper"`` takes the paper's.
@@ -103,19 +105,13 @@ def fit_rates(
         else:
             fit = experiment.fit()
         params = {"groupby": groupby, **asdict(options), "neural": neural, "device": device, "rng": rng}
-        _store.save(adata, (layout.RATES, key_added), fit, params=params, parents=inputs(groupby), columns=[groupby])
+        _store.save(adata, (layout.RATES, key_added), fit, params=params, parents=INPUTS, columns=[groupby])
     if not fit.converged.all():
         warn(
             f"The fit did not converge for {listing(fit.groups[~fit.converged])}; do not rely on those rates. "
             "Raise `max_iterations`, or check the state graph and the scale factors."
         )
     return adata if copy else None
-
-
-def inputs(groupby: str) -> list[layout.Slot]:
-    """The steps that a fit rests on."""
-    steps = [layout.SETUP, layout.SCALE_FACTORS, layout.STATE_GRAPH]
-    return [*steps, layout.META_CLONES] if groupby == layout.META_CLONE else steps
 
 
 def read_experiment(adata: Data, groupby: str, options: FitOptions, rng: Seed) -> Experiment:

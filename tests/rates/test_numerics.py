@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rate_experiments import cells, prepared
+from scipy.integrate import solve_ivp
+from scipy.linalg import expm
+from scipy.optimize import minimize
+
+import clades as cl
+from clades._rates.fitting import starting_point
+from clades._rates.model import Network, RateCurves
+from clades._rates.objective import Penalties, PenaltyWeights
+from clades._rates.options import FitOptions
+from clades._rates.prior import Prior, centre
+from clades._rates.propagate import trajectories
+from clades._rates.solver import Objective
+from clades._rates.strengths import first_guess, reestimate
+from clades.tl._fit_rates import read_experiment
+
+TIMES = np.array([0.0, 0.7, 3.0, 9.0])
+
+
+def random_network(rng):
+    n = int(rng.integers(2, 7))
+    source, target = np.nonzero((rng.random((n, n)) < 0.4) & ~np.eye(n, dtype=bool))
+    return Network(np.arange(n).astype(str).astype(object), source, target)
+
+
+def random_rates(rng, network, n_knots):
+    return np.hstack(
+        [rng.uniform(0, 2, (n_knots, network.n_edges)), rng.uniform(-1, 1.5, (n_knots, len(network.states)))]
+    )
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6))
+def test_constant_rates_match_the_matrix_exponential(seed):
+    rng = np.random.default_rng(seed)
+    network = random_network(rng)
+    rates, start = random_rates(rng, network, 1), rng.random(len(network.states))
+    exact = np.array([start @ expm(network.generator(rates[0]) * t) for t in TIMES])
+    found = trajectories(network, RateCurves(np.zeros(1), rates), start, 0, TIMES)
+    assert (np.abs(found - exact).sum(axis=1) <= 1e-7 * exact.sum(axis=1)).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_varying_rates_match_an_ode_solver(seed):
+    rng = np.random.default_rng(seed)
+    network = random_network(rng)
+    curves, start = (
+        RateCurves(np.array([1.0, 2.0, 6.0]), random_rates(rng, network, 3)),
+        rng.random(len(network.states)),
+    )
+
+    def change(t, x):
+        return x @ network.generator(curves.at(np.array([t]))[0])
+
+    exact = solve_ivp(change, (0, 9), start, "DOP853", TIMES, rtol=1e-11, atol=1e-12).y.T
+    np.testing.assert_allclose(
+        trajectories(network, curves, start, 0, TIMES), exact, atol=1e-7 * exact.max(), rtol=1e-6
+    )
+
+
+def experiment(scaled=True, **options):
+    tables = [cells(n_clones=40, rng=i, type=group, mouse=mouse) for i, (group, mouse) in enumerate(["ax", "ay", "bx"])]
+    adata = prepared(*tables, sample_key="mouse", **({} if scaled else {"scale": None}))
+    cl.pp.state_graph(adata, edges=cl.get.state_graph(adata), terminal=["Neu", "Ery"], progenitors="GMP")
+    return read_experiment(adata, "type", FitOptions(**options), 0)
+
+
+@pytest.mark.parametrize("scaled", [True, False])
+@pytest.mark.parametrize(("mode", "initial"), [("constant", "root"), ("smooth", "fit"), ("smooth", "first_time")])
+def test_gradient_matches_finite_differences(scaled, mode, initial):
+    made = experiment(scaled, mode=mode, initial=initial, penalties=PenaltyWeights(3, 2, 4, 5, 1, 2, max_rate=0.8))
+    design, tally = made.design, made.tallies[0]
+    background = RateCurves(design.knots, np.full((len(design.knots), design.network.n_rates), 0.2))
+    objective, rng = Objective(design, tally, background, 2.0), np.random.default_rng(0)
+    theta = starting_point(design, tally) + rng.normal(0, 0.3, (2, design.size))
+    for direction in rng.normal(size=(5, *theta.shape)):
+        slope = (objective(theta + 1e-5 * direction).value - objective(theta - 1e-5 * direction).value).sum() / 2e-5
+        assert slope == pytest.approx(np.vdot(objective(theta).gradient, direction), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("too_fast", 1),
+        ("terminal_growth", 7),
+        ("empty_state", 5),
+        ("background", 14),
+        ("death", 4),
+        ("progenitor_death", 4),
+    ],
+)
+def test_each_penalty_is_that_of_equation_five(name, value):
+    off = dict.fromkeys(["too_fast", "terminal_growth", "death", "progenitor_death"], 0)
+    growth, terminal, progenitor, empty = np.array([[0, 1, 1], [0, 0, 1], [0, 1, 0], [1, 1, 0]], dtype=bool)
+    weights = PenaltyWeights.read(off | {name: 2})
+    penalties = Penalties(weights, growth, terminal, progenitor, empty[None, None], np.ones(1), np.zeros((1, 3)))
+    assert penalties(np.array([[[3.0, -4.0, 7.0]]])).value == pytest.approx(2 * value, abs=0.03)
+
+
+def test_solver_reaches_the_optimum_of_a_general_minimiser():
+    made = experiment(mode="constant")
+    design, tally, optimum = made.design, made.tallies[0], made.fit().optima[0]
+    objective, prior = Objective(design, tally, None, optimum.strengths.dispersion), Prior(design, optimum.strengths, 2)
+
+    def total(flat):
+        theta = flat.reshape(2, -1)
+        point, offsets = objective(theta), theta - centre(design, tally)
+        return point.value.sum() + np.vdot(offsets, prior.pull(offsets)) / 2, (
+            point.gradient + prior.pull(offsets)
+        ).ravel()
+
+    best = minimize(total, optimum.theta.ravel(), jac=True, method="BFGS")
+    assert total(optimum.theta.ravel())[0] < best.fun + 0.02
+
+
+def test_prior_is_the_joint_gaussian_and_counts_what_the_data_determine():
+    design, rng = experiment().design, np.random.default_rng(0)
+    prior = Prior(design, first_guess(design), 3)
+    own, common = ((prior.basis * v) @ prior.basis.T for v in (prior.strengths.own, prior.strengths.common))
+    joint, offsets = np.kron(np.eye(3), own) + np.kron(np.ones((3, 3)), common), prior.draw(rng)
+    np.testing.assert_allclose(
+        prior.pull(offsets).ravel(), np.linalg.solve(joint, offsets.ravel()), rtol=1e-5, atol=1e-7
+    )
+    roots = rng.normal(size=(3, 9, design.size))
+    curvature = roots.mT @ roots
+    whole = np.einsum("gh,gij->gihj", np.eye(3), curvature).reshape(joint.shape)
+    exact = np.trace(np.linalg.solve(whole + np.linalg.inv(joint), whole))
+    assert reestimate(design, prior, offsets, curvature)[1] == pytest.approx(exact, rel=1e-6)
