@@ -1,4 +1,7 @@
-"""Do intervals cover, and do tests hold their level? ``python benchmarks/calibration.py [experiments] [setting ...]``."""
+"""Do intervals cover, and do tests hold their level?
+
+python benchmarks/calibration.py [experiments] [setting ...]
+"""
 
 import sys
 import warnings

@@ -80,13 +80,13 @@ class CloneCounts:
         rows = np.repeat(np.arange(len(group)), np.diff(self.matrix.indptr))
         cells = self.matrix.data if weight is None else self.matrix.data * weight[rows]
         width = self.matrix.shape[1]
-        sums = np.bincount((group[rows] + 1) * width + self.matrix.indices, cells, (n_groups + 1) * width)
+        sums = _sums((group[rows] + 1) * width + self.matrix.indices, cells, (n_groups + 1) * width)
         return sums[width:].reshape(n_groups, *self.background.shape)
 
     def founders_by_group(self, group: Ints, n_groups: int, weight: Floats | float = 1.0) -> Floats:
         """Groups × samples: the barcodes seen, each counted ``weight`` times."""
         n = len(self.samples)
-        seen = np.bincount((group + 1) * n + self.clone_sample, self.founders * weight, (n_groups + 1) * n)
+        seen = _sums((group + 1) * n + self.clone_sample, self.founders * weight, (n_groups + 1) * n)
         return seen[n:].reshape(n_groups, n)
 
     def at_nearest_time(self, counts: Floats, times: Floats) -> Floats:
@@ -139,7 +139,7 @@ class Lineage:
         clone_sample[self.clone[self.clone >= 0]] = self.sample[self.clone >= 0]
         return CloneCounts(
             matrix=sparse.csr_array(entries, (len(self.clones), width)),
-            background=np.bincount(column[everyone], self.weight[everyone], width).reshape(-1, n_states),
+            background=_sums(column[everyone], self.weight[everyone], width).reshape(-1, n_states),
             clones=self.clones,
             clone_sample=clone_sample,
             founders=np.ones(len(self.clones)) if self.founders is None else self.founders,
@@ -151,3 +151,7 @@ class Lineage:
             labelled=labelled[pairs] / sequenced[pairs],
             background_seen=self.background_seen,
         )
+
+
+def _sums(index: Ints, values: Floats, size: int) -> Floats:
+    return np.bincount(index, values, size).astype(float, copy=False)  # of nothing, bincount gives integers

@@ -113,7 +113,7 @@ def bootstrap(replicator: Replicator, n_boot: int, level: float, n_jobs: int | N
     if (n_failed := n_boot - len(estimates)) > MAX_FAILED * n_boot:
         raise RuntimeError(
             f"{n_failed} of {n_boot} replicates did not converge, too many for intervals. "
-            "Run `cl.tl.fit_rates` with a higher `max_iterations`, or with fewer and larger groups."
+            f"Run `cl.tl.fit_rates` with a higher {fit.options.step_limit}, or with fewer and larger groups."
         )
     columns = zip(*((e.curves.values, e.initial, e.founders, e.scale) for e in estimates), strict=True)
     values, initial, founders, scale = (np.array(column, dtype=np.float32) for column in columns)

@@ -32,7 +32,7 @@ class RateFit:
     optima: list[Optimum]  # of the groups together, then of the background
     converged: Bools  # by group
     iterations: Ints  # by group
-    weights: dict[str, Floats] | None = None  # of the neural mode's networks
+    weights: dict[str, np.ndarray] | None = None  # the neural mode's networks and settings
 
     @property
     def start_time(self) -> float:

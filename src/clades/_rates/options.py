@@ -23,6 +23,11 @@ class FitOptions:
     penalties: PenaltyWeights = field(default_factory=PenaltyWeights)
     max_iterations: int = 300
 
+    @property
+    def step_limit(self) -> str:
+        """The argument to raise when a fit does not converge."""
+        return '`neural={"epochs": ...}`' if self.mode == "neural" else "`max_iterations`"
+
     def __post_init__(self) -> None:
         one_of("mode", self.mode, ("smooth", "constant", "neural"))
         one_of("founders", self.founders, ("fit", "observed"))

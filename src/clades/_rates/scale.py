@@ -35,7 +35,8 @@ class Amounts:
             if time not in known:
                 where = f" of sample {sample!r}" if len(data.samples) > 1 else ""
                 raise ValueError(
-                    f"There is no {what} for time {time:g}{where}. Give `cl.pp.scale_factors` one for every sampled time."
+                    f"There is no {what} for time {time:g}{where}. "
+                    "Give `cl.pp.scale_factors` one for every sampled time."
                 )
             values[library] = known[time]
         return values

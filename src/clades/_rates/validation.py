@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ class Fold:
     experiment: Experiment
     clones: Ints | None = None
     time: float | None = None
+    neural: Any = None  # the settings of that mode
 
 
 def deal(experiment: Experiment, n_folds: int, rng: np.random.Generator) -> list[Ints]:
@@ -46,7 +48,7 @@ def _score(fold: Fold) -> tuple[float, float, bool]:
     if training.options.mode == "neural":
         from .._neural.fitting import fit_neural
 
-        fit = fit_neural(training, None, device="cpu", rng=0)
+        fit = fit_neural(training, fold.neural, device="cpu", rng=0)
     else:
         fit = training.fit()
     predicted, scale = expected(fit)[:-1], fit.scale[:-1, :, None]

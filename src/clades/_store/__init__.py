@@ -3,7 +3,7 @@
 from . import layout
 from .cells import Setup, clone_groups, expression, lineage, read_lineage, read_times
 from .columns import column, has_column, modalities
-from .results import Ref, all_or_nothing, discard, exists, is_subset, keys, load, params, save
+from .results import Ref, all_or_nothing, discard, exists, is_subset, keys, load, outdated, params, save
 
 __all__ = [
     "Ref",
@@ -21,6 +21,7 @@ __all__ = [
     "lineage",
     "load",
     "modalities",
+    "outdated",
     "params",
     "read_lineage",
     "read_times",

@@ -17,6 +17,7 @@ from .._types import Data
 from . import codec, layout
 from .columns import MissingColumnError, fingerprint, is_within, modalities
 from .layout import DEFAULT_KEY, Slot
+from .portable import plain_strings
 
 Record = TypeVar("Record")
 Ref = Slot | tuple[Slot, str]  # a slot alone means its default key
@@ -100,6 +101,12 @@ def exists(data: Data, ref: Ref) -> bool:
 def keys(data: Data, slot: Slot) -> list[str]:
     """The keys under which a slot holds up-to-date results."""
     return [key for key in sorted(_shelf(data).get(slot.name, {})) if exists(data, (slot, key))]
+
+
+def outdated(data: Data) -> list[str]:
+    """The calls whose stored results no longer fit the data or the steps before them."""
+    stale = (name for name, key, _ in _entries(_shelf(data)) if _outdated(data, name, key))
+    return list(dict.fromkeys(layout.SLOTS[name].made_by for name in stale))
 
 
 def is_subset(data: Data, ref: Ref) -> bool:
@@ -203,6 +210,7 @@ def _commit(data: Data, shelf: Shelf, obs: Mapping[str, Any], obsm: Mapping[str,
                 del table[field]
         for field, values in fields.items():
             table[field] = values
+    plain_strings(data)
 
 
 def _plain(value: Any) -> Any:

@@ -49,7 +49,7 @@ def heterogeneity(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame
 def rate_draws(
     adata: Data, source: str, target: str | None = None, *, times: Any = None, key: str = layout.DEFAULT_KEY
 ) -> pd.DataFrame:
-    """The bootstrap draws of one rate: ``draw, group, time, rate``. Without ``target``, the net growth of ``source``."""
+    """The bootstrap draws of one rate: ``draw, group, time, rate``. Without ``target``, ``source``'s growth."""
     draws, fit = _store.load(adata, (layout.BOOTSTRAP, key), Draws), load_fit(adata, key)[0]
     network, times = fit.network, fit_times(adata, fit, times)
     a, b = positions("state", [source, source if target is None else target], network.states)

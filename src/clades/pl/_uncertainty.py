@@ -34,14 +34,14 @@ def rate_distribution(
     draws = get.rate_draws(adata, first["source"], first["target"], times=first["time"], key=key)
     draws = draws[draws["group"].isin(rows["group"])]
     ax, palette = axes(ax), _group_colors(adata, key)
-    bins = np.histogram_bin_edges(draws["rate"], 40, tuple(draws["rate"].quantile([0.002, 0.998])))
+    bins = np.histogram_bin_edges(draws["rate"], 40, tuple(draws["rate"].quantile([0.002, 0.998]))).tolist()
     for row in rows.itertuples():
         color = palette[row.group]
         ax.hist(draws.loc[draws["group"] == row.group, "rate"], bins, color=color, alpha=0.45, label=text(row.group))
         for value, style in ((row.rate, "-"), (row.ci_low, "--"), (row.ci_high, "--")):
             ax.axvline(value, color=color, linestyle=style, linewidth=1.2)
     ax.set(xlabel=_axis_label(first), ylabel="Bootstrap replicates", title=_title(first))
-    ax.legend(frameon=False)
+    ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
@@ -112,8 +112,8 @@ def comparisons(
     limit = table.loc[table["called"], "difference"].abs().max() if table["called"].any() else 1
     mesh = ax.pcolormesh(matrix(table["difference"].where(table["called"])), cmap="RdBu_r", vmin=-limit, vmax=limit)
     ax.figure.colorbar(mesh, ax=ax, shrink=0.6, label="Difference in rate")
-    ax.set_xticks(np.arange(len(pairs)) + 0.5, [text(pair) for pair in pairs], rotation=90)
-    ax.set_yticks(np.arange(len(names)) + 0.5, [text(name) for name in names])
+    ax.set_xticks(np.arange(len(pairs)) + 0.5, [text(pair) for pair in pairs], rotation=45, ha="right", size="small")
+    ax.set_yticks(np.arange(len(names)) + 0.5, [text(name) for name in names], size="small")
     ax.set(ylim=(len(names), 0), title=f"Time {at:g}: {table['called'].sum()} at FDR {alpha:g}")
     return ax
 

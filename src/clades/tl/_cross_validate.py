@@ -69,10 +69,10 @@ def cross_validate(
     Writes ``uns["clades"]["cross_validation"][key]``; read it with :func:`clades.get.cross_validation`.
     """
     adata = adata.copy() if copy else adata
-    options, fitted_by = FitOptions(), layout.META_CLONE
+    options, fitted_by, neural = FitOptions(), layout.META_CLONE, None
     if _store.exists(adata, (layout.RATES, key)):
         fit = _store.load(adata, (layout.RATES, key), RateFit)
-        options, fitted_by = fit.options, fit.groupby
+        options, fitted_by, neural = fit.options, fit.groupby, _store.params(adata, (layout.RATES, key))["neural"]
     groupby = groupby or fitted_by
     by_mode = [replace(options, mode=mode) for mode in dict.fromkeys(as_list(modes))]
     if not by_mode or STORED_GRAPH in (graphs or {}):
@@ -85,7 +85,9 @@ def cross_validate(
         for name, experiment in candidates.items():
             for choice in by_mode:
                 names += [(choice.mode, name, i) for i in range(len(held_out))]
-                folds += [validation.Fold(replace(experiment, options=choice), **part) for part in held_out]
+                folds += [
+                    validation.Fold(replace(experiment, options=choice), neural=neural, **part) for part in held_out
+                ]
         scores = run_batches(validation.score, folds, size=1, n_jobs=n_jobs, label="Cross-validation")
         rows = [(*name, *scored) for name, scored in zip(names, scores, strict=True)]
         table = pd.DataFrame(rows, columns=["mode", "graph", "fold", "deviance", "recovery", "converged"])

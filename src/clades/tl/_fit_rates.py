@@ -68,7 +68,7 @@ def fit_rates(
     max_iterations
         The limit on Gauss-Newton steps.
     neural, device
-        Settings of the neural mode, and the torch device that it runs on.
+        Settings of the neural mode (see :doc:`/neural`), and the torch device that it runs on.
     n_jobs
         Threads; by default one for each core. The result does not depend on it.
     rng
@@ -109,7 +109,7 @@ def fit_rates(
     if not fit.converged.all():
         warn(
             f"The fit did not converge for {listing(fit.groups[~fit.converged])}; do not rely on those rates. "
-            "Raise `max_iterations`, or check the state graph and the scale factors."
+            f"Raise {options.step_limit}, or check the state graph and the scale factors."
         )
     return adata if copy else None
 
