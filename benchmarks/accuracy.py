@@ -64,9 +64,8 @@ if __name__ == "__main__":
     for mode in ("smooth", "constant"):
         print(f"mode={mode}")
         print(f"  held-out cord-blood clones     {held_out_recovery(mode=mode):.1f}")
-        print(
-            f"  constant truth, days 3 10 17   {interpolation('constant', [3, 10, 17], [2, 5, 8, 12, 15], mode=mode):.2f}"
-        )
+        steady = interpolation("constant", [3, 10, 17], [2, 5, 8, 12, 15], mode=mode)
+        print(f"  constant truth, days 3 10 17   {steady:.2f}")
         for train in ([2, 6, 8], [2, 4, 6, 8]):
             print(f"  varying truth, days {train}    {interpolation('varying', train, [1, 3, 5, 7], mode=mode):.1f}")
         print(f"  rate error, simulated groups   {rate_error(range(100, 110), mode=mode):.3f}")

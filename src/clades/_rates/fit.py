@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from .._clones.lineage import CloneCounts
 from .._types import Bools, Floats, Ints, Labels
 from .fitting import Optimum
