@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .. import _store, get
-from .._checks import listing, positions, time_positions, unknown
-from .._types import Data, Floats
+from .._checks import listing, positions, time_positions
+from .._types import Data
 from . import _style
+from ._embedding import embedding, without_frames
 from ._legend import side_legend
 
 MAX_CLONES = 20
-_USUAL_BASES = ("umap", "spring", "emb", "tsne", "draw_graph_fa", "pca")
 _LONGEST_NAME = 28
 
 
@@ -37,7 +37,7 @@ def clones(
         Axes for each time. With one for several times, they are drawn together, later times as larger points.
     """
     cells = _store.lineage(adata)
-    name, points = _embedding(adata, basis)
+    name, points = embedding(adata, basis)
     x, y = points.T
     if clones is None:
         sizes = get.clone_sizes(adata).groupby("clone")["cells"].agg(["size", "sum"])
@@ -62,32 +62,10 @@ def clones(
             area = size * (1 + np.searchsorted(group, cells.time[own])) / (len(group) + 1) * 2
             panel.scatter(x[own], y[own], s=area, color=colours[label], edgecolors="black", linewidths=0.3)
             [handles[label]] = panel.plot([], [], "o", color=colours[label], markersize=4)
-        panel.set(xticks=[], yticks=[])
         panel.set_title(f"Time {listing(cells.times[group])}", fontsize=9)
-        panel.spines[:].set_visible(False)
-    panels[0].set_xlabel(_style.text(name), fontsize=7, loc="left", color=_style.GREY)
+    without_frames(panels, name)
     side_legend(panels, [(handle, _short(label)) for label, handle in handles.items()], "Clone")
     return panels[0] if len(panels) == 1 else panels
-
-
-def _embedding(adata: Data, basis: str | None) -> tuple[str, Floats]:
-    mods = _store.modalities(adata)
-    held = {name: holder for holder in (*mods.values(), adata) for name in holder.obsm if name not in mods}
-    wanted = _USUAL_BASES if basis is None else [basis]
-    name = next((name for want in wanted for name in (f"X_{want}", want) if name in held), None)
-    if name is None and basis is not None and held:
-        raise ValueError(unknown("embedding", basis, held))
-    if name is None:
-        raise ValueError(
-            f"Run `sc.tl.umap` first, or pass `basis=`, an entry of `obsm`: {listing(held) or 'none yet'}."
-        )
-    points = np.asarray(held[name].obsm[name])
-    if points.ndim != 2 or points.shape[1] < 2:
-        raise ValueError(f"`obsm[{name!r}]` is no embedding: it needs two dense columns.")
-    points = points[:, :2].astype(float)
-    if not held[name].obs_names.equals(adata.obs_names):
-        points = np.vstack([points, [np.nan, np.nan]])[held[name].obs_names.get_indexer(adata.obs_names)]
-    return name.removeprefix("X_"), points
 
 
 def _short(label: str) -> str:

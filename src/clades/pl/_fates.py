@@ -11,12 +11,13 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from .. import _store
-from .._checks import one_of, positions, unknown
+from .._checks import one_of, positions
 from .._store import layout
 from .._types import Data
 from ..get import _fates as tables
 from ..get._progeny import clone_size_check as size_table
 from . import _style
+from ._embedding import embedding, without_frames
 
 MAX_PANELS = 60
 
@@ -144,7 +145,7 @@ def fate_probabilities(
         columns = _choose("group", None if isinstance(groups, str) and groups == "all" else groups, table.columns)
     else:
         raise ValueError("Pass `states` for fates or `groups` for meta-clones, not both.")
-    basis, points = _basis(adata, basis)
+    name, points = embedding(adata, basis)
     style = {"s": min(30_000 / len(points), 20), "cmap": "viridis", "vmin": 0, "vmax": 1, "linewidths": 0}
     scatter = {"rasterized": True, **style, **scatter}
     # Drawing the highest values last would overstate them wherever cells of different fates lie together.
@@ -152,9 +153,8 @@ def fate_probabilities(
     panels = _style.panels(len(columns), ax, size=(2.6, 2.4))
     for panel, column in zip(panels, columns, strict=True):
         dots = panel.scatter(points[order, 0], points[order, 1], c=table[column].to_numpy()[order], **scatter)
-        panel.set(title=_style.text(column), xticks=[], yticks=[])
-        panel.spines[:].set_visible(False)
-    panels[0].set_xlabel(_style.text(basis.removeprefix("X_").upper()), loc="left", color=_style.GREY)
+        panel.set_title(_style.text(column))
+    without_frames(panels, name)
     panels[0].figure.colorbar(dots, ax=panels, label=label, shrink=0.8 if len(panels) < 5 else 0.4, aspect=25)
     return panels[0].figure
 
@@ -198,17 +198,3 @@ def _legend(panels: list[Axes], handles: list[Line2D], ax: Any) -> None:
         panels[0].figure.legend(handles=handles, frameon=False, loc="outside right upper", fontsize="small")
     else:
         panels[-1].legend(handles=handles, frameon=False, fontsize="small")
-
-
-def _basis(adata: Data, basis: str | None) -> tuple[str, np.ndarray]:
-    spaces = {**_store.expression(adata).obsm, **adata.obsm}
-    usual = ("X_umap", "X_spring", "X_emb", "X_draw_graph_fa", "X_tsne", "X_phate", "X_pca")
-    name = next((name for name in (usual if basis is None else (basis, f"X_{basis}")) if name in spaces), None)
-    if name is None:
-        raise ValueError(unknown("`basis`", basis or "X_umap", spaces))
-    points = np.asarray(spaces[name])
-    if points.ndim != 2 or points.shape[1] < 2:
-        raise ValueError(
-            f"`obsm[{name!r}]` is not an embedding. `basis` must name a dense array of two columns or more."
-        )
-    return name, points[:, :2]

@@ -76,7 +76,7 @@ def driver_enrichment(adata: Data, *, n_terms: int = 10, key: str = "default", a
     colors = np.where(table["pval_adj"] < 0.05, "#1f4e79", _style.FAINT)
     bars = ax.barh(range(len(table)), -np.log10(table["pval_adj"].clip(lower=1e-300)), color=colors)
     counts = [f"{hits} of {size}" for hits, size in zip(table["overlap"], table["set_size"], strict=True)]
-    ax.bar_label(bars, counts, padding=3, fontsize="small")
+    ax.bar_label(bars, counts, padding=3, fontsize="small", bbox={"color": "white", "pad": 0.5})
     ax.axvline(-np.log10(0.05), color=_style.GREY, ls="--", lw=0.8)
     ax.set_yticks(range(len(table)), [_style.text(term) for term in terms])
     ax.set(xlabel="−log₁₀ adjusted p", ylim=(len(table) - 0.4, -0.6), xlim=(0, 1.25 * ax.get_xlim()[1]))

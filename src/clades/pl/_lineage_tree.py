@@ -11,6 +11,7 @@ from .._branching.tree import children
 from .._types import Data, Seed
 from ..get._progeny import lineage_tree as tree_table
 from . import _style
+from ._legend import side_legend
 
 
 def lineage_tree(
@@ -56,6 +57,8 @@ def lineage_tree(
     ax.spines["left"].set_visible(False)
     is_cut = (tree["event"] != "alive").sum() == max_events
     ax.set(yticks=[], xlabel=f"Time (first {max_events:,} events)" if is_cut else "Time", title=_style.text(group))
-    handles = [Line2D([], [], color=palette[state], label=_style.text(state)) for state in tree["state"].unique()]
-    ax.legend(handles=handles, frameon=False, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
+    drawn = set(tree["state"])
+    side_legend(
+        ax, [(Line2D([], [], color=color), state) for state, color in palette.items() if state in drawn], "State"
+    )
     return ax

@@ -8,10 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from .. import _store, get
-from .._checks import as_list, one_of, positions, unknown, whole_number
+from .. import get
+from .._checks import as_list, one_of, positions, whole_number
 from .._types import Data
 from . import _style
+from ._embedding import embedding, without_frames
 
 # The label, colour and dashes of each model.
 MODELS = {
@@ -137,7 +138,7 @@ def predicted_fate(
     adata
         After :func:`clades.tl.predict_fate` or :func:`clades.tl.apply_fate_model`.
     basis
-        An embedding in ``obsm``, with or without ``X_``; by default UMAP, or else the first with two columns.
+        An embedding in ``obsm``, with or without ``X_``; by default the UMAP, or another usual embedding.
     fate
         By default the first.
     size
@@ -149,7 +150,7 @@ def predicted_fate(
     """
     scores = get.fate_scores(adata, key=key)
     fate = _one_fate(fate, scores.columns)
-    name, xy = _embedding(adata, basis)
+    name, xy = embedding(adata, basis)
     score = scores[fate].to_numpy()
     early = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(score)))  # no fate is drawn on top
     ax = _style.axes(ax, (5, 4))
@@ -157,7 +158,7 @@ def predicted_fate(
     ax.scatter(*xy[np.isnan(score)].T, color="#e8e8e8", **look)
     points = ax.scatter(xy[early, 0], xy[early, 1], c=score[early], cmap="viridis", vmin=0, vmax=1, **look)
     ax.figure.colorbar(points, ax=ax, shrink=0.7, label=f"Probability of {_style.text(fate)}")
-    ax.set(xticks=[], yticks=[], xlabel=_style.text(f"{name} 1"), ylabel=_style.text(f"{name} 2"))
+    without_frames([ax], name)
     return ax
 
 
@@ -273,13 +274,3 @@ def _observed(adata: Data, genes: Any, state: str | None, key: str) -> pd.DataFr
         return table
     states = table["state"].dropna().unique()
     return table[table["state"] == states[positions("state", [state], states)[0]]]
-
-
-def _embedding(adata: Data, basis: str | None) -> tuple[str, np.ndarray]:
-    found = {name: values for holder in (_store.expression(adata), adata) for name, values in holder.obsm.items()}
-    flat = [name for name, values in found.items() if name.startswith("X_") and values.shape[1:] == (2,)]
-    names = ["X_umap", *flat, "X_pca"] if basis is None else [basis, f"X_{basis}"]
-    name = next((name for name in names if name in found), None)
-    if name is None:
-        raise ValueError(unknown("embedding", basis or "X_umap", found))
-    return name.removeprefix("X_").upper(), np.asarray(found[name])[:, :2]
