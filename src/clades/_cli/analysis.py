@@ -94,7 +94,7 @@ def _given(args: Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
 
 
-def _by_time(name: str, items: list[str]) -> Path | dict[str, str]:
+def _by_time(name: str, items: list[str]) -> Any:
     return Path(items[0]) if len(items) == 1 and Path(items[0]).is_file() else _pairs(name, items)
 
 

@@ -16,6 +16,7 @@ BY_TIME = {
     "fold_expansion": "size of the culture over its size at barcoding",
     "replated": "cells put back after counting, with --total-cells",
 }
+MIN_NULL = 40  # with fewer, the overall test cannot reach p < 0.05
 SYNONYMS = {"factors": "scale_factors", "cl.pp.scale_factors": "scale_factors", "times": "time_labels"}
 
 
@@ -119,7 +120,9 @@ def _add_analysis(run: argparse.ArgumentParser) -> None:
     add("--start-time", default="0", metavar="TIME", help="the time of barcoding (0)")
     add("--replicate-key", metavar="COLUMN", help="mice or wells, to resample instead of clones")
     add("--n-boot", type=_at_least(2), default=200, metavar="N", help="bootstrap replicates (200)")
-    add("--n-null", type=_at_least(19), default=100, metavar="N", help="simulated experiments for the tests (100)")
+    add(
+        "--n-null", type=_at_least(MIN_NULL), default=100, metavar="N", help="simulated experiments for the tests (100)"
+    )
     add("--n-trials", type=_at_least(1), default=1000, metavar="N", help="simulated clones for each group (1000)")
     add("--n-jobs", type=_at_least(1), metavar="N", help="workers (every core)")
     add("--seed", type=_at_least(0), default=0, metavar="N", help="the seed of every random step (0)")

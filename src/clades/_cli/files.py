@@ -10,7 +10,6 @@ import mudata
 
 from .. import _store
 from .._files import replacing
-from .._store.portable import plain_strings
 from .._types import Data
 
 READERS = {".h5ad": ad.read_h5ad, ".h5mu": mudata.read_h5mu, ".zarr": mudata.read_zarr}
@@ -48,7 +47,6 @@ def check_output(path: Path, source: Path, *, overwrite: bool, folder: bool = Fa
 
 
 def write(adata: Data, path: Path) -> None:
-    plain_strings(adata)
-    # Nullable text may remain in `uns`; anndata 0.12 writes it only when told to.
+    # A file from pandas 3 may hold nullable text in `uns`, which anndata 0.12 writes only when told to.
     with replacing(path) as draft, ad.settings.override(allow_write_nullable_strings=True):
         adata.write(draft)

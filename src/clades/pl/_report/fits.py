@@ -62,7 +62,9 @@ def overall_answer(fitted: Fitted) -> Iterator[str]:
     }
     for question, pval in overall_pvalues(fitted).items():
         if question in claims:
-            yield claims[question].format("differ" if pval < ALPHA else "are not shown to differ") + f" (p = {pval:.2g})."
+            yield (
+                claims[question].format("differ" if pval < ALPHA else "are not shown to differ") + f" (p = {pval:.2g})."
+            )
 
 
 def _fit(fitted: Fitted) -> Iterator[Block]:

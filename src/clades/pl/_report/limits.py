@@ -35,8 +35,8 @@ def section(adata: Data, cells: Lineage, fits: list[Fitted]) -> Section:
 
 
 def _of_data(adata: Data, cells: Lineage) -> Iterator[Note]:
-    if outdated := [slot.made_by for slot in layout.SLOTS.values() if _is_outdated(adata, slot)]:
-        calls = series(dict.fromkeys(outdated))
+    if outdated := _store.outdated(adata):
+        calls = series(outdated)
         yield Note(f"The cells or an earlier step have changed since {calls} ran.", "Outdated results are left out")
     if unplaced := cells.weight[(cells.time < 0) | (cells.state < 0)].sum():
         yield Note(f"{unplaced:,.0f} cells lack a time or a state.", "Some cells could not be placed")
@@ -56,14 +56,6 @@ def _of_data(adata: Data, cells: Lineage) -> Iterator[Note]:
             )
 
 
-def _is_outdated(adata: Data, slot: layout.Slot) -> bool:
-    try:
-        _store.params(adata, slot)
-    except ValueError as error:
-        return "out of date" in str(error)
-    return False
-
-
 def _of_fit(fitted: Fitted) -> Iterator[Note]:
     adata, key, fit = fitted.adata, fitted.key, fitted.fit
     if fit.relative:
@@ -80,7 +72,7 @@ def _of_fit(fitted: Fitted) -> Iterator[Note]:
     recovery = get.metrics(adata, key=key).groupby("group", sort=False, observed=True)["recovery"].median()
     if len(poor := recovery.index[recovery < POOR_RECOVERY]):
         yield Note(
-            f"Median recovery is under {POOR_RECOVERY}% for {series(poor)}. Check the graph and the scale factors.",
+            f"Median recovery is under {POOR_RECOVERY}% for {fit.groupby} {series(poor)}. Check the state graph.",
             "Some groups are fitted poorly",
         )
     if any(not np.any(get.params(adata, "simulate", key=name)["death"]) for name in simulations(fitted)):

@@ -75,7 +75,8 @@ def _of_fit(fitted: Fitted) -> Iterator[str]:
     if fit.relative:
         yield "Without scale factors, growth is relative to the mean of the culture."
     else:
-        yield f"Counts were scaled to the culture by factors of {series(get.scale_factors(adata)['scale_factor'])}."
+        factors = [f"{factor:,.5g}" for factor in get.scale_factors(adata)["scale_factor"]]
+        yield f"Counts were scaled to the culture by factors of {series(factors)}."
     yield (
         f"Founders started at time {options.start_time:g} {INITIAL[options.initial]}; their number was "
         f"{FOUNDERS[options.founders]}."
