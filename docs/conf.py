@@ -14,6 +14,7 @@ author = "The clades developers"
 release = clades.__version__
 
 extensions = ["gallery", "myst_nb", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+nitpicky = True  # a link to a function that does not exist is a warning
 templates_path = ["_templates"]
 exclude_patterns = ["_build", "_templates", "benchmarks/*"]  # the fragments are included in benchmarks.md
 
@@ -36,4 +37,4 @@ html_theme = "furo"
 html_title = f"clades {release}"
 html_show_copyright = False
 html_static_path = ["_static"]
-html_css_files = ["gallery.css"]
+html_css_files = ["manual.css"]

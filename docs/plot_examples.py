@@ -118,6 +118,6 @@ cl.pl.perturbation(adata)
 # %% Expression prediction
 cl.tl.predict_expression(adata, time=4)
 # %% pl.predicted_expression
-cl.pl.predicted_expression(adata)
+cl.pl.predicted_expression(adata, gene=adata.var_names[adata.var["priming"]][0])
 # %% pl.expression_distributions
 cl.pl.expression_distributions(adata)

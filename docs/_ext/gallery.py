@@ -87,6 +87,7 @@ def add_example(app, what, name, obj, options, lines):
 
 
 def setup(app):
+    app.setup_extension("sphinx.ext.autodoc")
     app.connect("builder-inited", build)
     app.connect("autodoc-process-docstring", add_example, priority=600)  # after napoleon
     return {"parallel_read_safe": True}

@@ -115,7 +115,7 @@ def newick(
     rng: Seed = 0,
     key: str = layout.DEFAULT_KEY,
 ) -> str:
-    """The clone that :func:`lineage_tree` gives for the same arguments, as Newick text.
+    """The clone that :func:`clades.get.lineage_tree` gives for the same arguments, as Newick text.
 
     Nodes are named ``'<state>_<node>'``, branch lengths are times, and a differentiation is a node with one child.
     """

@@ -35,7 +35,7 @@ def write_csv(
     path
         A folder, which gets a file such as ``rates.csv`` for each table; or, for one table, a name ending in ``.csv``.
     tables
-        Names of functions in :mod:`clades.get`, such as ``"rates"``. By default every table that can be made from
+        Names of functions in ``clades.get``, such as ``"rates"``. By default every table that can be made from
         the results that are stored and up to date.
     key
         The name under which the results were stored.

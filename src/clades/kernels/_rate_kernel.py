@@ -27,7 +27,7 @@ class RateKernel(ConnectivityMixin, UnidirectionalKernel):
     Parameters
     ----------
     adata
-        Data after :func:`clades.tl.fit_rates` and :func:`scanpy.pp.neighbors`. Of a MuData, CellRank is given the
+        Data after :func:`clades.tl.fit_rates` and ``sc.pp.neighbors``. Of a MuData, CellRank is given the
         modality that holds the genes.
     key
         The name of the fit.
@@ -82,7 +82,7 @@ class RateKernel(ConnectivityMixin, UnidirectionalKernel):
 
     @classmethod
     def from_adata(cls, adata: Data, key: str, copy: bool = False) -> RateKernel:
-        """Read the kernel that :meth:`write_to_adata` stored under ``key``, such as ``"T_fwd"``."""
+        """Read the kernel that ``write_to_adata`` stored under ``key``, such as ``"T_fwd"``."""
         if isinstance(adata, AnnData):
             return super().from_adata(adata, key=key, copy=copy)
         holder = _store.expression(adata)

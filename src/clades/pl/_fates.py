@@ -135,7 +135,7 @@ def fate_probabilities(
     """Each cell's chance of giving rise to each of ``states`` (by default the fates), on an embedding.
 
     With ``groups`` (labels, or ``"all"``), its probability of belonging to those meta-clones instead. ``basis`` is
-    a key of ``obsm``, with or without ``X_``. Further arguments go to :meth:`matplotlib.axes.Axes.scatter`.
+    a key of ``obsm``, with or without ``X_``. Further arguments go to matplotlib's ``scatter``.
     """
     if groups is None:
         table, result = tables.fate_probabilities(adata, key=key), tables.load_simulation(adata, key)
