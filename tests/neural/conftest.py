@@ -5,6 +5,8 @@ from scipy.integrate import solve_ivp
 
 import clades as cl
 
+pytest.importorskip("torch")
+
 STATES = ["HSC/MPP 1", "GMP", "Neu", "Ery"]
 EDGES = [("HSC/MPP 1", "GMP"), ("GMP", "Neu"), ("HSC/MPP 1", "Ery")]
 N_CLONES, SCALE = 40, 2.0

@@ -8,6 +8,8 @@ import pytest
 import clades as cl
 from clades.datasets._genes import simulate_genes
 
+pytest.importorskip("torch")
+
 STATES = np.array(["HSC/MPP 1", "Ery/Meg", "Mono $1$", "Baso"])
 
 

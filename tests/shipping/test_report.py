@@ -19,6 +19,7 @@ def test_a_full_report_is_whole_escaped_and_true_to_the_tables(small, tmp_path, 
     cl.tl.fit_rates(adata, groupby="<i>kind</i>", mode="constant")
     cl.tl.bootstrap(adata, n_boot=23, level=0.9, n_jobs=1)
     cl.tl.compare_rates(adata, n_null=19, n_jobs=1)
+    cl.tl.cross_validate(adata, n_folds=2, n_jobs=1)
     cl.tl.simulate(adata, n_trials=57, min_cells=5, n_draws=0, n_jobs=1)
     stored, mine = adata.uns["clades"], plt.figure()
 
@@ -31,7 +32,7 @@ def test_a_full_report_is_whole_escaped_and_true_to_the_tables(small, tmp_path, 
     assert all(label in page.text for label in (*HOSTILE.values(), "</table><b>", "a&amp;b"))
     assert all(attrs["href"].startswith("#") for tag, attrs in page.tags if tag == "a")
     assert "Not drawn" not in page.text
-    assert {"barcoding", "trajectories", "rate_graph", "comparisons", "fate_probabilities"} <= set(page.plots)
+    assert {"cross_validation", "trajectories", "rate_graph", "comparisons", "fate_probabilities"} <= set(page.plots)
     sources = [attrs["src"].removeprefix("data:image/png;base64,") for tag, attrs in page.tags if tag == "img"]
     assert sorted(map(base64.b64decode, sources)) == sorted(f.read_bytes() for f in (tmp_path / "figures").iterdir())
 
