@@ -43,17 +43,14 @@ def same_rates(rng, mode="constant", groupby="group"):
 
 
 def twofold(rng, mode="constant"):
-    """One group takes the edge from the root to MEMP twice as fast."""
-    curves = simulated.true_rates(rng, 2, spread=0)
-    edge = list(
-        zip(
-            *(simulated.NETWORK.states[ends] for ends in (simulated.NETWORK.source, simulated.NETWORK.target)),
-            strict=True,
-        )
-    )
-    curves.values[..., edge.index(("HSC/MPP 1", "MEMP"))] = [[0.2], [0.4]]
+    """One group takes the busiest edge, the one with the largest flow of sequenced cells, twice as fast."""
+    curves, network = simulated.true_rates(rng, 2, spread=0), simulated.NETWORK
+    cells = simulated.sample(rng, curves).counts.sum(axis=(0, 1, 2))
+    edge = np.argmax(cells[network.source] * curves.values[0, 0, : network.n_edges])
+    curves.values[1, :, edge] *= 2
     table, shares = calls(rng, curves, mode)
-    found = table.query("source == 'HSC/MPP 1' and target == 'MEMP'")["pval_adj"] < 0.05
+    source, target = network.states[[network.source[edge], network.target[edge]]]
+    found = table.loc[(table["source"] == source) & (table["target"] == target), "pval_adj"] < 0.05
     return {"power": float(found.any()), "groups differ": shares["groups differ"]}
 
 

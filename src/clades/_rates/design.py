@@ -38,7 +38,7 @@ class Design:
 
     def __init__(self, graph: StateGraph, data: CloneCounts, scale: Floats | None, options: FitOptions) -> None:
         self.graph, self.network, self.options, self.relative = graph, graph.network, options, scale is None
-        self._data, self.times, self.library_sample = data, data.times, data.library_sample
+        self.data, self.times, self.library_sample = data, data.times, data.library_sample
         self.library_time = np.searchsorted(self.times, data.library_time)
         level = data.background_founders()[self.library_sample] / data.background.sum(axis=1).clip(min=1)
         self.scale = level if scale is None else scale / data.labelled
@@ -106,18 +106,21 @@ class Design:
         return expected, jacobian
 
     def penalties(self, tally: Tally, times: Floats, background: RateCurves | None) -> Penalties:
-        """The paper's penalties on these groups' rates at ``times``."""
-        source, absolute = self.network.rate_source, self.is_growth & (not self.relative)
+        """The paper's penalties on these groups' rates at ``times``.
+
+        Without scale factors, free depths can shift all growth at once, so the signs then only order the states.
+        """
+        source = self.network.rate_source
         is_constant = self.options.mode == "constant"
         cells = (
-            tally.counts.sum(axis=1, keepdims=True) if is_constant else self._data.at_nearest_time(tally.counts, times)
+            tally.counts.sum(axis=1, keepdims=True) if is_constant else self.data.at_nearest_time(tally.counts, times)
         )
         in_culture = tally.counts.sum(axis=2) @ self.scale
         return Penalties(
             self.options.penalties,
-            growth=absolute,  # the sign of relative growth means nothing
-            terminal=absolute & self.graph.terminal[source],
-            progenitor=absolute & self.graph.progenitors[source],
+            growth=self.is_growth,
+            terminal=self.is_growth & self.graph.terminal[source],
+            progenitor=self.is_growth & self.graph.progenitors[source],
             empty=cells[..., source] == 0,
             share=in_culture / in_culture.sum(),
             background=None if background is None else background.at(times),

@@ -47,7 +47,7 @@ def fit_groups(design: Design, tally: Tally, background: RateCurves | None = Non
         theta, damping, iterations = found.theta, found.damping, iterations + found.iterations
         return prior, found
 
-    least, most = _dispersion_limits(design, tally)
+    least, most = _dispersion_limits(design)
     for dispersion in np.unique(np.geomspace(1, least, 4))[::-1]:  # steady counts are approached by degrees
         strengths = replace(first_guess(design), dispersion=float(dispersion))
         prior, found = descend(strengths, ROUGH, 15)
@@ -74,16 +74,17 @@ def starting_point(design: Design, tally: Tally) -> Floats:
         design.times[design.library_time] - design.options.start_time
     )
     growth = (elapsed * log_size).sum(axis=1) / (elapsed**2).sum(axis=1).clip(min=1e-9)
-    theta[:, design.rates] += np.tile(growth[:, None] * design.is_growth / design.unit, len(design.knots))
+    grows = np.flatnonzero(np.tile(design.is_growth, len(design.knots)))
+    theta[:, grows] = growth[:, None] / design.unit
     return theta
 
 
-def _dispersion_limits(design: Design, tally: Tally) -> tuple[float, float]:
+def _dispersion_limits(design: Design) -> tuple[float, float]:
     """Sequenced counts are never steadier than Poisson; computed ones, known by fractions of a cell, may be.
 
     Residuals show more noise than Poisson's only where counts outnumber parameters, which is with constant rates.
     """
-    has_fractions = ((tally.counts > 0) & (tally.counts < 0.5)).any()
+    has_fractions = (design.data.matrix.data < 0.5).any()
     return MIN_DISPERSION if has_fractions else 1.0, np.inf if len(design.knots) == 1 else 1.0
 
 

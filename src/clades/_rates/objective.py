@@ -45,11 +45,11 @@ class PenaltyWeights:
     """The weights of the paper's Eq. 5, in its order."""
 
     too_fast: float = 1.0  # l0: any rate above max_rate
-    terminal_growth: float = 5.0  # l1: growth of terminal states
+    terminal_growth: float = 3.0  # l1: growth of terminal states
     empty_state: float = 0.0  # l2: rates of states without cells
     background: float = 0.0  # l3: the groups' weighted mean against the background
     death: float = 0.1  # l4: negative growth
-    progenitor_death: float = 5.0  # l5: negative growth of progenitors
+    progenitor_death: float = 2.0  # l5: negative growth of progenitors
     max_rate: float = 6.0
 
     @classmethod

@@ -19,7 +19,8 @@ from .tally import Tally
 
 EDGE, GROWTH, END_GROWTH, ALL_EDGES, ALL_GROWTH = range(5)  # kinds of component; an end state has no way out
 
-TYPICAL_EDGE = 0.3  # of the design's typical rate
+TYPICAL_EDGE = 0.5  # of the design's typical rate
+TYPICAL_GROWTH = 1.5  # likewise; end states are expected not to grow
 FEWEST_UNSEEN = 0.05  # clones that die out are never seen, however deep the sampling
 NOT_ROOT = -3.0  # log weight of the founders of another state
 
@@ -83,7 +84,9 @@ def basis(design: Design) -> Floats:
 def centre(design: Design, tally: Tally) -> Floats:
     """Groups × parameters: what is expected before the counts are seen."""
     theta = np.zeros((len(tally.counts), design.size))
-    theta[:, design.rates] = np.tile(~design.is_growth * np.log(TYPICAL_EDGE), len(design.knots))
+    theta[:, design.rates] = np.tile(
+        np.array([np.log(TYPICAL_EDGE), TYPICAL_GROWTH, 0])[kinds(design)[:-2]], len(design.knots)
+    )
     theta[:, design.founders] = np.log(tally.unseen[:, None] + FEWEST_UNSEEN)
     theta[:, design.starts] = np.where(np.isin(design.start_states, design.graph.roots), 0, NOT_ROOT)
     return theta

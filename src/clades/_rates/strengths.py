@@ -13,10 +13,10 @@ from .prior import END_GROWTH, Prior, Strengths, kinds
 
 # Standard deviations before the data are seen, in the design's units, by kind of component:
 # one edge, one growth rate, one end state's growth, all edges, all growth.
-COMMON_LEVEL = (1.0, 1.0, 1.0, 1.0, 1.5)
-COMMON_CHANGE = (0.5, 0.3, 0.2, 0.5, 0.5)
+COMMON_LEVEL = (0.9, 1.0, 0.5, 0.7, 1.0)
+COMMON_CHANGE = (0.5, 0.3, 0.12, 0.3, 0.3)
 OWN_LEVEL = (0.5, 0.3, 0.25, 0.3, 0.2)
-OWN_CHANGE = (0.3, 0.2, 0.12, 0.2, 0.2)
+OWN_CHANGE = (0.3, 0.2, 0.08, 0.2, 0.2)
 # The data may raise those only so far. An end state can fill by inflow or by growing from a trickle; counts hardly
 # tell which, and left free, the second wins merely because it explains differences between groups more cheaply.
 MOST_RAISED = 4.0
