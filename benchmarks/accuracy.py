@@ -7,6 +7,8 @@ from common import DATA, PROGENITORS, SCALE, TERMINAL, cord_blood, edges
 
 import clades as cl
 
+SOURCE = {"constant": "cord_blood", "varying": "mouse"}  # of the authors' model that made each truth
+
 
 def recovery(table, truth="truth"):
     """The paper's Eq. 9 on each day, averaged over the days."""
@@ -34,17 +36,30 @@ def held_out_recovery(**options):
     return float(np.mean(scores))
 
 
+def read_truth(kind):
+    truth = pd.read_csv(DATA / "expected" / f"trajectories_{kind}.csv", dtype={"group": str})
+    return truth.assign(group=truth["group"].replace("pooled", "background"))
+
+
+def sampled(kind, days, noise=0):
+    """The truth on ``days``, with Gaussian noise of ``noise`` percent, sequenced as deeply as the nearest real day."""
+    name, table = SOURCE[kind], read_truth(kind).query("time == 0 or time in @days").copy()
+    scale = {day: SCALE[name][min(SCALE[name], key=lambda real: abs(real - day))] for day in days}
+    error = np.random.default_rng(noise).normal(0, noise / 100, len(table)) * (table["time"] > 0)
+    table["cells"] *= (1 + error).clip(lower=0)
+    if len(days) == 1:  # one sample is refused; a trace of a second state makes the founders count as a sample
+        table.loc[table["time"] == 0, "cells"] += 1e-9
+        scale[0] = 1
+    adata = cl.io.from_counts(table, scale_factors=scale, scaled=True)
+    cl.pp.state_graph(adata, edges=edges(name), terminal=TERMINAL[name], progenitors=PROGENITORS[name])
+    return adata
+
+
 def interpolation(kind, train, test, **options):
     """Recovery at unseen days of the noise-free trajectories of the authors' own models."""
-    name = {"constant": "cord_blood", "varying": "mouse"}[kind]
-    truth = pd.read_csv(DATA / "expected" / f"trajectories_{kind}.csv", dtype={"group": str})
-    truth["group"] = truth["group"].replace("pooled", "background")
-    # Days that the real experiment did not sample are sequenced as deeply as its nearest day.
-    scale = {day: SCALE[name][min(SCALE[name], key=lambda sampled: abs(sampled - day))] for day in train}
-    adata = cl.io.from_counts(truth[truth["time"].isin([0, *train])], scale_factors=scale, scaled=True)
-    cl.pp.state_graph(adata, edges=edges(name), terminal=TERMINAL[name], progenitors=PROGENITORS[name])
+    adata = sampled(kind, train)
     cl.tl.fit_rates(adata, **options)
-    return recovery(cl.get.counts(adata, test).merge(truth.rename(columns={"cells": "truth"})))
+    return recovery(cl.get.counts(adata, test).merge(read_truth(kind).rename(columns={"cells": "truth"})))
 
 
 def rate_error(seeds, varying=False, cells=simulated.WELL_SAMPLED, **options):

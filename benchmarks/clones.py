@@ -49,9 +49,9 @@ def statistics():
     print(f"CoSpar, bias to one fate: {seconds:.1f} s, {seconds / bias:.0f} times as long as all 11")
 
 
-def write_reads(path, n_reads=10_000_000, n_cells=200_000, n_clones=30_000, length=30):
+def write_reads(path, n_reads=10_000_000, n_cells=200_000, n_clones=30_000, length=30, seed=0):
     """Cells with one to three barcodes, four reads for each UMI, and a misread base in a tenth of the reads."""
-    generator, bases = np.random.default_rng(0), np.frombuffer(b"ACGT", dtype=np.uint8)
+    generator, bases = np.random.default_rng(seed), np.frombuffer(b"ACGT", dtype=np.uint8)
     names = bases[generator.choice(4**16, n_cells, replace=False)[:, None] // 4 ** np.arange(16) % 4]
     barcodes = generator.choice(bases, (n_clones, 3, length))
     weight, n_barcodes = generator.lognormal(0, 1.5, n_clones), generator.integers(1, 4, n_clones)

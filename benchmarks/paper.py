@@ -8,7 +8,8 @@ import sys
 import accuracy
 import numpy as np
 import pandas as pd
-from common import DATA, PROGENITORS, SCALE, TERMINAL, cord_blood, edges, larry
+from accuracy import SOURCE, read_truth, sampled
+from common import TERMINAL, cord_blood, larry
 from neural import authors_tables
 
 import clades as cl
@@ -16,7 +17,6 @@ from clades._rates.readout import correlation, predicted
 from clades.get._rates import load_fit
 
 MODES = ("constant", "smooth", "neural")
-SOURCE = {"constant": "cord_blood", "varying": "mouse"}  # of the authors' model that made each truth
 TRAIN = {
     "constant": [[17], [3, 17], [3, 10, 17], [3, 7, 10, 17]],
     "varying": [[8], [4, 8], [2, 6, 8], [2, 4, 6, 8]],
@@ -26,25 +26,6 @@ NOISE = (5, 10, 15, 30, 45)  # percent; 0 is in the study of times
 N_BOOT = 100
 NO_PRIORS = {"too_fast": 0, "terminal_growth": 0, "death": 0, "progenitor_death": 0}
 ERYTHROID = ["Early Erythroid", "Mid Erythroid", "Late Erythroid"]
-
-
-def read_truth(kind):
-    truth = pd.read_csv(DATA / "expected" / f"trajectories_{kind}.csv", dtype={"group": str})
-    return truth.assign(group=truth["group"].replace("pooled", "background"))
-
-
-def sampled(kind, days, noise=0):
-    """The truth on ``days``, with Gaussian noise of ``noise`` percent, sequenced as deeply as the nearest real day."""
-    name, table = SOURCE[kind], read_truth(kind).query("time == 0 or time in @days").copy()
-    scale = {day: SCALE[name][min(SCALE[name], key=lambda real: abs(real - day))] for day in days}
-    error = np.random.default_rng(noise).normal(0, noise / 100, len(table)) * (table["time"] > 0)
-    table["cells"] *= (1 + error).clip(lower=0)
-    if len(days) == 1:  # one sample is refused; a trace of a second state makes the founders count as a sample
-        table.loc[table["time"] == 0, "cells"] += 1e-9
-        scale[0] = 1
-    adata = cl.io.from_counts(table, scale_factors=scale, scaled=True)
-    cl.pp.state_graph(adata, edges=edges(name), terminal=TERMINAL[name], progenitors=PROGENITORS[name])
-    return adata
 
 
 def reference_rates(kind):

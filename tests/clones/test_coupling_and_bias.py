@@ -103,3 +103,11 @@ def test_a_join_is_the_coupling_of_states_that_were_given_one_label(two_lineages
     two_lineages.obs["state"] = two_lineages.obs["state"].replace({"B/1": "A", "$D$": "C"})
     cl.tl.fate_coupling(two_lineages, n_permutations=0)
     assert root == 0 < shared == pytest.approx(cl.get.fate_coupling(two_lineages).loc["A", "C"])
+
+
+def test_a_hierarchy_of_too_many_states_is_refused_with_what_would_do():
+    table = pd.DataFrame({"clone": np.arange(4000) // 2, "time": 1, "state": np.arange(4000) % 400, "count": 1})
+    adata = cl.io.from_counts(table)
+    cl.tl.fate_coupling(adata, n_permutations=0)
+    with pytest.raises(ValueError, match=r"400 states.*`n_boot=38`"):
+        cl.tl.fate_hierarchy(adata)

@@ -1,3 +1,4 @@
+import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
@@ -137,3 +138,19 @@ def test_missing_neighbours_are_named(fitted):
     del fitted.obsp["connectivities"]
     with pytest.raises(ValueError, match=r"sc\.pp\.neighbors"):
         cl.kernels.RateKernel(fitted)
+
+
+@pytest.mark.parametrize("form", ["whole", "view", "backed"])
+def test_cellrank_takes_data_without_genes(fitted, tmp_path, form):
+    import cellrank as cr
+
+    adata = ad.AnnData(obs=fitted.obs, uns=fitted.uns, obsp=dict(fitted.obsp))
+    if form == "backed":
+        adata.write_h5ad(tmp_path / "cells.h5ad")
+        adata = ad.read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    kernel = cl.kernels.RateKernel(adata[::-1] if form == "view" else adata).compute_transition_matrix()
+    estimator = cr.estimators.GPCCA(kernel)
+    estimator.set_terminal_states({fate: list(adata.obs_names[adata.obs["cell_type"] == fate]) for fate in FATES})
+    estimator.compute_fate_probabilities(use_petsc=False, n_jobs=1, show_progress_bar=False)
+    np.testing.assert_allclose(estimator.fate_probabilities.X.sum(axis=1), 1, atol=1e-3)
+    assert (kernel.adata is adata) == (form == "whole")

@@ -29,3 +29,24 @@ def test_a_missing_table_writes_nothing(adata, tmp_path):
     with pytest.raises(ValueError, match=r"cl\.tl\.fate_bias"):
         cl.io.write_csv(adata, tmp_path, tables=["diversity", "fate_bias"])
     assert not list(tmp_path.iterdir())
+
+
+def test_results_that_are_out_of_date_are_named(adata, tmp_path):
+    cl.tl.fate_hierarchy(adata, n_boot=0)
+    cl.io.write_csv(adata, tmp_path)
+    cl.tl.fate_coupling(adata, method="jaccard", n_permutations=9)
+    with pytest.warns(UserWarning, match=r"cl\.tl\.fate_hierarchy.*still holds 'fate_hierarchy\.csv'"):
+        assert "fate_hierarchy" not in {path.stem for path in cl.io.write_csv(adata, tmp_path)}
+
+
+def test_a_failure_leaves_earlier_files_as_they_were(adata, tmp_path, monkeypatch):
+    def fill_the_disk(table, path, **options):
+        path.write_text("half a ta")
+        if path.stem == "diversity":
+            raise OSError("No space left on device")
+
+    before = {path: path.read_bytes() for path in cl.io.write_csv(adata, tmp_path)}
+    monkeypatch.setattr(pd.DataFrame, "to_csv", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        cl.io.write_csv(adata, tmp_path)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

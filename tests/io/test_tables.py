@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clades.io import _tables
-from clades.io._tables import find_column, numbers, read_table
+from clades._tables import reading
+from clades._tables.reading import find_column, numbers, read_table
 
 CLEAN = "state,day,cells\nHSC/MPP 1,3,1.5\nNA,007,20\n"
 ROWS = [["HSC/MPP 1", "3", "1.5"], ["NA", "007", "20"]]
@@ -48,7 +48,7 @@ def test_row_labels_are_the_first_column_from_pandas_r_and_memory(tmp_path):
 
 def test_pieces_add_up_to_the_table(tmp_path, monkeypatch):
     frame = pd.DataFrame({"cell": [f"c{i}" for i in range(50)], "clone": list("ab" * 25)})
-    monkeypatch.setattr(_tables, "_CHUNK_ROWS", 7)
+    monkeypatch.setattr(reading, "_CHUNK_ROWS", 7)
     for source in (frame, saved(tmp_path, frame.to_csv(index=False))):
         assert read_table(source).to_dict("list") == frame.to_dict("list")
 

@@ -187,3 +187,10 @@ def test_the_papers_cord_blood_meta_clones(real_data):
     paper = pd.read_csv(real_data / "cord_blood" / "meta_clones.csv", index_col="clone")["clades_meta_clone"]
     labels = cluster(sparse.csr_array(counts.to_numpy()), Clustering(), 0)
     assert adjusted_rand_score(paper[counts.index], labels) > 0.7
+
+
+@pytest.mark.parametrize(("n_points", "k"), [(40, 5), (1003, 5), (3000, 1)])
+def test_neighbours_are_exact(n_points, k):
+    queries, points = np.split(np.random.default_rng(k).normal(size=(50 + n_points, 10)), [50])
+    distances = np.linalg.norm(queries[:, None] - points, axis=2)
+    np.testing.assert_array_equal(nearest(queries, points, k)[0], distances.argsort(axis=1)[:, :k])

@@ -13,6 +13,7 @@ from .fate_counts import FateCounts
 METHODS = ("sw", "weinreb", "jaccard")
 MAX_ENTRIES = 50_000_000
 MAX_SHUFFLED_CELLS = 20_000_000
+MAX_TREE_WORK = 5 * 10**12  # clones × states³ × trees: every join computes the coupling anew
 
 # The constants of CoSpar's definitions.
 _TINY = 1e-10
@@ -75,6 +76,12 @@ def couple(counts: FateCounts, method: str, n_permutations: int, rng: Seed) -> C
 def build_hierarchy(counts: FateCounts, method: str, n_boot: int, rng: Seed) -> Hierarchy:
     """Join the two most coupled states again and again; support is the share of resampled clones' trees with a join."""
     table, n_clones = _table(counts), len(counts.clones)
+    if (most := MAX_TREE_WORK // (len(table) * table.shape[1] ** 3)) <= n_boot:
+        fewer = f"Pass `n_boot={most - 1}` or less, or select" if most else "Select"
+        raise ValueError(
+            f"{n_boot + 1:,} trees of {table.shape[1]} states and {len(table):,} clones are above the limit of size. "
+            f"{fewer} fewer states with `cl.tl.fate_coupling(states=...)`."
+        )
     joins, coupling = _joins(table, n_clones, method)
     groups = members(joins)[table.shape[1] :]
     generator, found = np.random.default_rng(rng), np.zeros(len(joins))

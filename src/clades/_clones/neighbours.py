@@ -8,6 +8,7 @@ from .._types import Floats, Ints
 
 TREE_DIMENSIONS = 6  # beyond this, a k-d tree is no faster than comparing every pair
 BLOCK_ENTRIES = 1_000_000
+BUNDLE = 16
 
 
 def nearest(queries: Floats, points: Floats, k: int) -> tuple[Ints, Floats]:
@@ -27,8 +28,20 @@ def nearest(queries: Floats, points: Floats, k: int) -> tuple[Ints, Floats]:
     for start in range(0, len(queries), step):
         rows = slice(start, start + step)
         block = left[rows] @ right
-        index[rows] = np.argpartition(block, k - 1, axis=1)[:, :k]
+        index[rows] = _smallest(block, k)
         squared[rows] = np.take_along_axis(block, index[rows], axis=1)
     order = np.argsort(squared, axis=1)
     squared = np.take_along_axis(squared, order, axis=1) + (queries**2).sum(axis=1, keepdims=True)
     return np.take_along_axis(index, order, axis=1), np.sqrt(squared.clip(min=0))
+
+
+def _smallest(block: Floats, k: int) -> Ints:
+    """The columns of each row's ``k`` smallest values, in no order."""
+    n_bundles, spare = divmod(block.shape[1], BUNDLE)
+    if n_bundles < 5 * k:
+        return np.argpartition(block, k - 1, axis=1)[:, :k]
+    # Minima are far cheaper than a partition, and the k smallest values lie in the k bundles of the lowest minima.
+    minima = block[:, spare:].reshape(len(block), BUNDLE, n_bundles).min(axis=1)
+    members = spare + _smallest(minima, k)[:, :, None] + n_bundles * np.arange(BUNDLE)
+    candidates = np.hstack([np.tile(np.arange(spare), (len(block), 1)), members.reshape(len(block), -1)])
+    return np.take_along_axis(candidates, _smallest(np.take_along_axis(block, candidates, axis=1), k), axis=1)

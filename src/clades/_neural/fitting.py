@@ -13,7 +13,7 @@ from .._rates.bootstrap import Replicate
 from .._rates.design import Estimate
 from .._rates.experiment import Experiment
 from .._rates.fit import RateFit
-from .._sequence.training import find_device
+from .._torch import find_device
 from .._types import Seed
 from .settings import Settings
 from .training import train

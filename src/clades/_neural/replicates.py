@@ -12,7 +12,7 @@ from .._rates.design import Estimate
 from .._rates.experiment import Experiment
 from .._rates.fit import RateFit
 from .._rates.model import RateCurves
-from .._sequence.training import find_device
+from .._torch import find_device
 from .settings import Settings
 from .training import train
 

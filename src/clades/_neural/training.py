@@ -13,7 +13,7 @@ from .._rates.design import Design
 from .._rates.fitting import Optimum
 from .._rates.model import RateCurves
 from .._rates.propagate import trajectories
-from .._sequence.training import one_thread
+from .._torch import one_thread
 from .._types import Bools, Floats, Ints
 from . import adamw, newton
 from .integration import Integrator, knots_for

@@ -7,9 +7,9 @@ import torch
 from captum.attr import IntegratedGradients
 from torch import Tensor
 
+from .._matrices import batches
 from .._types import Floats, Ints
 from .classifier import Scorer
-from .matrices import batches
 from .sequences import Profiles
 from .training import array
 

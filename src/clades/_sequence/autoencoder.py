@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
+from .._matrices import Matrix, batches, dense, variable_genes
 from .._types import Floats, Ints
-from .matrices import Matrix, batches, dense, variable_genes
 from .records import Encoder
 from .training import Schedule, Weights, array, tensor, train, uniform
 

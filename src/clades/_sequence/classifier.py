@@ -10,10 +10,10 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from torch import Tensor
 
+from .._matrices import batches
 from .._types import Floats, Ints
 from .features import Features, mixing
 from .linear import LinearFit, linear_members
-from .matrices import batches
 from .records import Architecture, Classifier, Networks
 from .recurrent import fit_networks, running
 from .screening import N_PARTS, Training, screen

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
+from .._matrices import Matrix
 from .._parallel import seeds
 from .._types import Floats, Ints, Seed
 from .classifier import Candidates, Scorer, blend_weights, fit_classifier, training_set
 from .features import Features, fit_features
-from .matrices import Matrix
 from .records import FATE_MODELS, Architecture, Classifier
 from .sequences import Profiles, Sequences
 from .training import run_fits

@@ -8,13 +8,13 @@ from functools import partial
 import numpy as np
 import torch
 
+from .._matrices import batches
 from .._parallel import seeds
 from .._types import Floats, Ints, Seed
 from .classifier import training_set
 from .cross_fitting import Problem
 from .features import Features
 from .generator import Predictor, fit_generator
-from .matrices import batches
 from .records import Architecture, Generator, Reader
 from .sequences import Profiles
 from .training import array, run_fits, tensor

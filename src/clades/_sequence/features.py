@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._matrices import Matrix, excess_variance, moments
 from .._types import Ints
 from .autoencoder import encoding, fit_encoder
-from .matrices import Matrix, excess_variance, moments
 from .records import Architecture, Reader
 from .sequences import Profiles
 from .training import array, tensor

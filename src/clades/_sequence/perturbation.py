@@ -9,11 +9,11 @@ import pandas as pd
 import torch
 from scipy import sparse
 
+from .._matrices import Matrix, batches, dense
 from .._types import Bools, Floats, Ints, Labels
 from .classifier import Scorer
 from .expression import Target, learn
 from .generator import Predictor
-from .matrices import Matrix, batches, dense
 from .metrics import resamples, weighted_mean, with_interval
 from .records import Architecture
 from .sequences import Profiles

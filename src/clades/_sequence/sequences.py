@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from .._matrices import Matrix, dense
 from .._types import Bools, Floats, Ints, Labels
-from .matrices import Matrix, dense
 
 MAX_PROFILES = 200_000
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor
 
 from .._parallel import run_tasks
+from .._torch import one_thread
 
 Weights = dict[str, Tensor]
 Loss = Callable[[Weights, Tensor], Tensor]  # the weights of some models and which they are, to a loss for each
@@ -28,16 +28,6 @@ class Schedule:
     min_gain: float
 
 
-def find_device(name: Any) -> torch.device:
-    """The device that a user names, if it can be used."""
-    kind, _, number = str(name).partition(":")
-    if kind not in ("cpu", "cuda") or not (number.isdigit() or not number):
-        raise ValueError(f'`device` must be "cpu", "cuda" or the like of "cuda:1", not {name!r}.')
-    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
-        raise ValueError(f'torch finds no CUDA device {str(name)!r}. Install a CUDA build of torch, or use "cpu".')
-    return torch.device(name)
-
-
 def tensor(values: Any, device: torch.device) -> Tensor:
     """An array on the device, as float32 unless it is whole numbers or truth values."""
     array = np.asarray(values)
@@ -52,17 +42,6 @@ def array(values: Tensor) -> np.ndarray:
 def uniform(rng: np.random.Generator, fan_in: int, *shape: int) -> np.ndarray:
     """Starting weights that keep the variance of their input."""
     return rng.uniform(-1, 1, shape) * np.sqrt(3 / max(fan_in, 1))
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """These models are too small to share between threads, and sums in a fixed order repeat exactly."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def run_fits(work: Callable[[Any], Result], tasks: Sequence[Any], n_jobs: int | None, label: str) -> list[Result]:

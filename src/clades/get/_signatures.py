@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from .. import _store
+from .. import _matrices, _store
 from .._checks import as_list, positions, time_positions, unknown
-from .._sequence import matrices
 from .._signatures.records import RankedGenes, RateGenes, Selection
 from .._store import layout
 from .._types import Data, Floats, Ints, Labels
@@ -108,14 +107,14 @@ def _logged(adata: Data, selection: Selection, rows: Ints) -> tuple[Selection, s
     if stored is None or not source.n_vars:
         raise ValueError("There are no genes in `X`. Gene signatures need data with expression.")
     where = "`raw.X`" if selection.use_raw else "`X`" if layer is None else f"`layers[{layer!r}]`"
-    pieces = [sparse.csr_array(matrices.as_matrix(stored[some])) for some in _batches(stored, rows)]
+    pieces = [sparse.csr_array(_matrices.as_matrix(stored[some])) for some in _batches(stored, rows)]
     values = sparse.vstack(pieces, format="csr")
-    found = matrices.scale_of(values, where)
+    found = _matrices.scale_of(values, where)
     if found == "scaled":
         if layer is None and not selection.use_raw and holder.raw is not None:
             return _logged(adata, replace(selection, use_raw=True), rows)
         raise ValueError(
-            f"{where} holds {matrices.SCALE_WORDS[found]}, from which no fold change follows. "
+            f"{where} holds {_matrices.SCALE_WORDS[found]}, from which no fold change follows. "
             "Pass the `layer` that holds counts or logged values."
         )
     values = values.astype(float)
@@ -123,7 +122,7 @@ def _logged(adata: Data, selection: Selection, rows: Ints) -> tuple[Selection, s
     if found == "logged" and np.ptp(depth) < 1e-4 * depth.max():
         found = "normalised"  # too shallow to pass 20, but logging would have made the totals differ
     scale = selection.scale or found
-    if scale in matrices.UNLOGGED:
+    if scale in _matrices.UNLOGGED:
         values = (sparse.diags_array(np.median(depth) / depth) @ values).log1p()
     elif base := holder.uns.get("log1p", {}).get("base"):
         values = values * np.log(base)
@@ -131,7 +130,7 @@ def _logged(adata: Data, selection: Selection, rows: Ints) -> tuple[Selection, s
 
 
 def _batches(stored: Any, rows: Ints) -> list[Ints]:
-    return [rows] if sparse.issparse(stored) else list(matrices.batches(rows, stored.shape[1]))
+    return [rows] if sparse.issparse(stored) else list(_matrices.batches(rows, stored.shape[1]))
 
 
 def _adjust(pval: Floats) -> Floats:

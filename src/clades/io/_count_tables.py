@@ -12,7 +12,7 @@ import pandas as pd
 
 from .._checks import listing
 from .._clones.labels import as_text, is_no_value, parse_times
-from ._tables import clone_label, find_column, numbers
+from .._tables.reading import clone_label, find_column, numbers
 
 SAMPLE = "sample"
 FOUNDERS = "founders"

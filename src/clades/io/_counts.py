@@ -15,8 +15,8 @@ from .. import get, pp
 from .._checks import listing
 from .._clones.labels import BACKGROUND, as_text, encode, parse_times
 from .._store import layout
+from .._tables.reading import Source, find_column, numbers, one_file, read_table
 from ._count_tables import FOUNDERS, SAMPLE, long_counts
-from ._tables import Source, find_column, numbers, one_file, read_table
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -3,13 +3,15 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from .. import _store, get
-from .._checks import as_list, one_of
+from .._checks import as_list, listing, one_of, warn
+from .._files import replacing
 from .._store import layout
 from .._types import Data
 
@@ -36,7 +38,7 @@ def write_csv(
         A folder, which gets a file such as ``rates.csv`` for each table; or, for one table, a name ending in ``.csv``.
     tables
         Names of functions in ``clades.get``, such as ``"rates"``. By default every table that can be made from
-        the results that are stored and up to date.
+        the stored results; a warning names the steps whose results are out of date.
     key
         The name under which the results were stored.
     options
@@ -64,10 +66,14 @@ def write_csv(
                 raise
         if not isinstance(made.get(name, pd.DataFrame()), pd.DataFrame):
             raise ValueError(f"`cl.get.{name}` does not give a table. Leave it out of `tables`.")
-    (path.parent if is_file else path).mkdir(parents=True, exist_ok=True)
+    if tables is None and (calls := _store.outdated(adata)):
+        left = [f"{name}.csv" for name in names if name not in made and (path / f"{name}.csv").exists()]
+        earlier = f" The folder still holds {listing(left)} from before." if left else ""
+        warn(f"Results that are out of date are not written. Run {listing(calls)} again to include them.{earlier}")
     files = [path if is_file else path / f"{name}.csv" for name in made]
-    for file, table in zip(files, made.values(), strict=True):
-        _as_text(table).to_csv(file, index=False)
+    with ExitStack() as drafts:  # no file is replaced until all are written
+        for file, table in zip(files, made.values(), strict=True):
+            _as_text(table).to_csv(drafts.enter_context(replacing(file)), index=False)
     return files
 
 

@@ -17,7 +17,7 @@ from .._barcodes.nesting import outermost_clones
 from .._checks import as_list, listing, positions
 from .._clones.labels import encode, is_no_clone, is_no_value, parse_times
 from .._store import layout
-from ._tables import Source, clone_label, describe, find_column, numbers, one_file, read_table
+from .._tables.reading import Source, clone_label, describe, find_column, numbers, one_file, read_table
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -169,7 +169,8 @@ def _typed(table: pd.DataFrame) -> pd.DataFrame:
     """Columns of measurements as numbers, and all others as categories. Clones and states are always labels."""
     obs = {}
     for name, values in table.items():
-        code, labels = encode(values, lambda label: is_no_value(label) or label == _PLACEHOLDER)
+        few = values.nunique() <= 10_000  # sorting a barcode for every cell in natural order takes seconds
+        code, labels = encode(values, lambda label: is_no_value(label) or label == _PLACEHOLDER, natural=few)
         parsed = pd.to_numeric(pd.Series(labels), errors="coerce").to_numpy(dtype=float)
         is_label = str(name).startswith((layout.CLONE, "cell_type")) or (len(labels) <= 50 and name != "day")
         if is_label or not np.isfinite(parsed).all():

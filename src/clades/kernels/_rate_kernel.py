@@ -1,11 +1,12 @@
 from __future__ import annotations
 
+import warnings
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
+from anndata import AnnData, ImplicitModificationWarning
 from cellrank.kernels import UnidirectionalKernel
 from cellrank.kernels.mixins import ConnectivityMixin
 
@@ -28,7 +29,7 @@ class RateKernel(ConnectivityMixin, UnidirectionalKernel):
     ----------
     adata
         Data after :func:`clades.tl.fit_rates` and ``sc.pp.neighbors``. Of a MuData, CellRank is given the
-        modality that holds the genes.
+        modality that holds the genes. Data without genes get an ``X`` of no columns, which CellRank needs.
     key
         The name of the fit.
     conn_key
@@ -48,7 +49,7 @@ class RateKernel(ConnectivityMixin, UnidirectionalKernel):
         if conn_key not in holder.obsp and f"{conn_key}_connectivities" not in holder.obsp:
             others = f", or pass `conn_key=` one of {listing(holder.obsp)}" if len(holder.obsp) else ""
             raise ValueError(f"There is no neighbour graph `obsp[{conn_key!r}]`. Run `sc.pp.neighbors` first{others}.")
-        super().__init__(holder, key=key, conn_key=conn_key)
+        super().__init__(_with_x(holder), key=key, conn_key=conn_key)
 
         cells, self._network = _store.lineage(adata), fit.network
         self._state = np.append(pd.Index(fit.network.states).get_indexer(cells.states), -1)[cells.state]
@@ -91,3 +92,18 @@ class RateKernel(ConnectivityMixin, UnidirectionalKernel):
         kernel.transition_matrix = holder.obsp[key].copy() if copy else holder.obsp[key]
         kernel._params = dict(stored["params"])
         return kernel
+
+
+def _with_x(adata: AnnData) -> AnnData:
+    """CellRank's estimators read the dtype of ``X``, and fail where there is none."""
+    if adata.n_vars:
+        if not adata.isbacked and adata.X is None:
+            warn("CellRank's estimators need an `X`. Set it first, as in `adata.X = adata.layers['counts']`.")
+        return adata
+    if adata.isbacked:  # setting `X` would write to the file, and `to_memory` fails without one
+        adata = AnnData(obs=adata.obs.copy(), uns=dict(adata.uns), obsm=dict(adata.obsm), obsp=dict(adata.obsp))
+    if adata.X is None:
+        with warnings.catch_warnings(action="ignore", category=ImplicitModificationWarning):
+            adata.uns = dict(adata.uns)  # makes a view independent
+        adata.X = np.empty(adata.shape, dtype=np.float32)
+    return adata

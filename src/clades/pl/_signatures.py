@@ -17,6 +17,7 @@ from . import _style
 from ._fates import label_groups
 
 MAX_GENES = 60
+VIOLIN_CELLS = 2_000  # of a larger group, this many quantiles give the outline
 
 
 def volcano(
@@ -83,12 +84,14 @@ def violin(
     panels = _style.panels(len(genes), ax, size=(max(2.0, 0.3 * len(shown) + 0.6), 2.5))
     jitter = np.random.default_rng(0)
     for panel, gene in zip(panels, genes, strict=True):
+        of_gene = table[table["gene"] == gene]
+        by_group = of_gene.groupby("group").indices
         for x, group in enumerate(shown):
-            rows = table[(table["gene"] == gene) & (table["group"] == group)]
+            rows = of_gene.iloc[by_group.get(group, [])]
             if rows["expression"].nunique() > 1:
-                for body in as_list(
-                    panel.violinplot(rows["expression"], [x], widths=0.85, showextrema=False)["bodies"]
-                ):
+                values = np.sort(rows["expression"])
+                values = values[np.linspace(0, len(values) - 1, min(len(values), VIOLIN_CELLS)).round().astype(int)]
+                for body in as_list(panel.violinplot(values, [x], widths=0.85, showextrema=False)["bodies"]):
                     body.set(facecolor=colors[group], alpha=0.6)
             means = rows.groupby("clone")["expression"].mean()
             panel.scatter(x + jitter.uniform(-0.17, 0.17, len(means)), means, s=3, c="0.15", linewidths=0)

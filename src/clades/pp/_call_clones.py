@@ -7,9 +7,9 @@ from numbers import Real
 from .._barcodes.calling import Thresholds, assign_clones, drop_strays, filter_barcodes
 from .._checks import whole_number
 from .._store import layout
+from .._tables.barcodes import read_allow_list
+from .._tables.reading import Source
 from .._types import Data
-from ..io._barcodes import read_allow_list
-from ..io._tables import Source
 from ._add_clones import MAX_CLONES_PER_CELL, MIN_JACCARD
 from ._clone_sources import Barcodes, Tied, require_free, save_clones
 

@@ -16,9 +16,9 @@ from .._barcodes.names import Name, match_cells
 from .._checks import listing, warn
 from .._clones.labels import encode
 from .._store import layout
+from .._tables.barcodes import read_barcode_matrix, read_barcode_tables
+from .._tables.reading import Source
 from .._types import Data, Ints, Labels
-from ..io._barcodes import read_barcode_matrix, read_barcode_tables
-from ..io._tables import Source
 
 Barcodes: TypeAlias = Source | Mapping[Any, Source]
 

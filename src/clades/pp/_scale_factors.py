@@ -13,8 +13,8 @@ from .._clones.labels import as_text
 from .._clones.lineage import CloneCounts
 from .._rates.scale import EVERY_SAMPLE, Amounts, dilution
 from .._store import layout
+from .._tables.reading import find_column, numbers, read_table
 from .._types import Data, Floats
-from ..io._tables import find_column, numbers, read_table
 
 ByTime: TypeAlias = Mapping[Any, Any] | pd.Series | pd.DataFrame | str | os.PathLike[str]
 

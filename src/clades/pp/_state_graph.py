@@ -9,20 +9,18 @@ import pandas as pd
 from scipy import sparse
 
 from .. import _store
-from .._checks import as_list, positions, unknown
+from .._checks import as_list, positions
 from .._clones.edge_evidence import embedding_connectivity, gather, graph_connectivity
 from .._clones.edge_tables import Pairs, edge_pairs
 from .._clones.graph_proposal import Proposal, propose
 from .._rates.graph import as_labels, build_graph
 from .._store import layout
+from .._store.embeddings import find_embedding
+from .._tables.reading import read_table
 from .._types import Data, Floats
-from ..io._tables import read_table
 
 if TYPE_CHECKING:
     from .._clones.lineage import Lineage
-
-# Best first: spaces that keep distances come before those made for the eye.
-EMBEDDINGS = ("x_pca", "x_scvi", "x_diffmap", "x_spring", "x_emb", "x_draw_graph_fa", "x_phate", "x_umap", "x_tsne")
 
 
 def state_graph(
@@ -152,13 +150,5 @@ def _connectivity(adata: Data, cells: Lineage, use_rep: str | None) -> tuple[Flo
             for holder in holders:
                 if name in holder.obsp and sparse.issparse(holder.obsp[name]):
                     return graph_connectivity(holder.obsp[name], cells.state, len(cells.states)), name
-    spaces = {name: holder for holder in reversed(holders) for name in holder.obsm}
-    use_rep = use_rep or next((name for usual in EMBEDDINGS for name in spaces if name.lower().startswith(usual)), None)
-    if use_rep is None:
-        return None, None
-    if use_rep not in spaces:
-        raise ValueError(unknown("`obsm` embedding", use_rep, spaces))
-    embedding = spaces[use_rep].obsm[use_rep]
-    if sparse.issparse(embedding) or (embedding := np.asarray(embedding)).dtype.kind not in "fiu":
-        raise ValueError(f"`obsm[{use_rep!r}]` is not an embedding. `use_rep` must name a dense array of numbers.")
-    return embedding_connectivity(embedding.reshape(adata.n_obs, -1), cells.state, len(cells.states)), use_rep
+    use_rep, points = find_embedding(adata, use_rep, allow_nan=True)
+    return None if points is None else embedding_connectivity(points, cells.state, len(cells.states)), use_rep

@@ -1,20 +1,18 @@
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from .. import _store
 from .._branching import membership
-from .._checks import unknown, whole_number
+from .._checks import whole_number
 from .._clones.labels import encode
 from .._clones.lineage import Lineage
 from .._store import layout
+from .._store.embeddings import find_embedding
 from .._types import Data, Floats, Ints, Labels, Seed
-from ..pp._state_graph import EMBEDDINGS
 
 MAX_GROUPS = 500
 
@@ -82,7 +80,7 @@ def _compute(
     group, groups = cell_groups(adata, cells, groupby)
     if not 1 <= len(groups) <= MAX_GROUPS:
         raise ValueError(f"The clones have {len(groups):,} values in {groupby!r}; from 1 to {MAX_GROUPS} are needed.")
-    use_rep, points = _embedding(adata, use_rep)
+    use_rep, points = find_embedding(adata, use_rep)
     known = membership.Cells(group, cells.clone, cells.time, cells.state, points, len(groups))
     probabilities, weight, tested, held_out, prior = membership.assign(known, n_neighbors, np.random.default_rng(rng))
 
@@ -102,25 +100,3 @@ def cell_groups(adata: Data, cells: Lineage, groupby: str, groups: Labels | None
     code, labels = encode(_store.column(adata, groupby))
     own, of_clone = (np.append(pd.Index(groups).get_indexer(names), -1) for names in (labels, with_clones))
     return np.where(code >= 0, own[code], of_clone[np.append(clone_group, -1)[cells.clone]]), groups
-
-
-def _embedding(adata: Data, use_rep: str | None) -> tuple[str | None, Floats | None]:
-    spaces = dict(adata.obsm)
-    with suppress(ValueError):  # a modality that lacks some of the cells has no embedding for them all
-        spaces |= dict(_store.expression(adata).obsm)
-    if use_rep is None:
-        usual = (name for start in EMBEDDINGS for name in sorted(spaces) if name.lower().startswith(start))
-        use_rep = next((name for name in usual if _is_embedding(spaces[name])), None)
-        if use_rep is None:
-            return None, None
-    if use_rep not in spaces:
-        raise ValueError(unknown("`obsm` embedding", use_rep, spaces))
-    if not _is_embedding(spaces[use_rep]):
-        raise ValueError(f"`obsm[{use_rep!r}]` is not an embedding. `use_rep` must name a dense array without NaN.")
-    return use_rep, np.asarray(spaces[use_rep]).reshape(adata.n_obs, -1)
-
-
-def _is_embedding(values: Any) -> bool:
-    return (
-        not sparse.issparse(values) and (array := np.asarray(values)).dtype.kind in "fiu" and np.isfinite(array).all()
-    )

@@ -7,8 +7,8 @@ from .._checks import whole_number
 from .._parallel import progress
 from .._sequence.autoencoder import encode_cells, fit_encoder
 from .._sequence.records import Architecture, EncoderFit
-from .._sequence.training import find_device, one_thread
 from .._store import layout
+from .._torch import find_device, one_thread
 from .._types import Data, Ints, Seed
 from ._sequence_inputs import read_like, read_source
 

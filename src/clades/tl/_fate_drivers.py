@@ -61,7 +61,8 @@ def fate_drivers(
     Writes ``uns["clades"]["fate_drivers"]``. Read it with :func:`clades.get.fate_drivers`.
     """
     from .._sequence.attribution import summed_shap
-    from .._sequence.training import find_device, run_fits
+    from .._sequence.training import run_fits
+    from .._torch import find_device
     from ._trained import read_trained
 
     whole_number("max_clones", max_clones, 1)

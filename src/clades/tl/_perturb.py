@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import _store
+from .. import _matrices, _store
 from .._checks import listing, positions, warn, whole_number
 from .._parallel import seeds
-from .._sequence import matrices
 from .._sequence.metrics import correlation
 from .._sequence.perturbation import (
     Experiment,
@@ -22,8 +21,9 @@ from .._sequence.perturbation import (
 )
 from .._sequence.records import Perturbation, Source
 from .._sequence.sequences import Profiles
-from .._sequence.training import find_device, run_fits
+from .._sequence.training import run_fits
 from .._store import layout
+from .._torch import find_device
 from .._types import Data, Floats, Ints, Seed
 from ._sequence_inputs import model_steps, single_time
 from ._trained import Trained, read_trained
@@ -186,10 +186,10 @@ def _experiment(
     seed: Seed,
 ) -> Experiment:
     pool, row = trained.sequences.pooling(time, trained.clones[treated])
-    mean = matrices.moments(trained.profiles.matrix, trained.profiles.row[trained.clones[treated], step])[0]
+    mean = _matrices.moments(trained.profiles.matrix, trained.profiles.row[trained.clones[treated], step])[0]
     controls = matched_controls(mean, genes, trained.genes, n_controls, np.random.default_rng(seed))
     gene_sets, source = np.vstack([genes, controls]), trained.record.source
-    logged = matrices.is_logged(source.scale, source.preprocessing)
+    logged = _matrices.is_logged(source.scale, source.preprocessing)
     return Experiment(step, gene_sets, profile_changes(trained.matrix, pool, gene_sets, factors, logged), row[:, 0])
 
 
@@ -198,4 +198,4 @@ def _fate_means(trained: Trained, outcome: Profiles) -> Floats:
     row = outcome.row[trained.clones, 0]
     rows = [row[(row >= 0) & (trained.observed == fate)] for fate in range(len(trained.record.fates))]
     nothing = np.full(outcome.matrix.shape[1], np.nan)
-    return np.array([matrices.moments(outcome.matrix, some)[0] if len(some) else nothing for some in rows])
+    return np.array([_matrices.moments(outcome.matrix, some)[0] if len(some) else nothing for some in rows])

@@ -9,17 +9,17 @@ import numpy as np
 from .. import _store
 from .._checks import listing, positions, time_positions, whole_number
 from .._clones.lineage import Lineage
+from .._matrices import Matrix, variable_genes
 from .._parallel import seeds
 from .._sequence.cross_fitting import Problem
 from .._sequence.expression import Target, cross_predict, generate, nearest_copy
 from .._sequence.features import Features
 from .._sequence.generator import Predictor
-from .._sequence.matrices import Matrix, variable_genes
 from .._sequence.metrics import expression_metrics
 from .._sequence.records import Architecture, ExpressionPrediction, Source
 from .._sequence.sequences import Sequences, assign_folds
-from .._sequence.training import find_device, one_thread
 from .._store import layout
+from .._torch import find_device, one_thread
 from .._types import Data, Ints, Seed
 from ._encode import encoder_settings
 from ._sequence_inputs import MAX_FOLDS, model_steps, read_like, read_sequences, read_source, sampled_times, single_time

@@ -17,8 +17,8 @@ from .._sequence.cross_fitting import Problem, cell_scores, cross_fit
 from .._sequence.metrics import fate_metrics
 from .._sequence.records import AppliedPrediction, Architecture, FatePrediction
 from .._sequence.sequences import Profiles, assign_folds
-from .._sequence.training import find_device, one_thread
 from .._store import layout
+from .._torch import find_device, one_thread
 from .._types import Data, Floats, Labels, Seed
 from ._encode import encoder_settings
 from ._sequence_inputs import MAX_FOLDS, model_steps, read_like, read_outcome, read_sequences, read_source

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .. import _store
+from .. import _matrices, _store
 from .._checks import as_list, one_of, whole_number
 from .._parallel import seeds
-from .._sequence import matrices
 from .._sequence.cross_fitting import Problem
 from .._sequence.records import ACTIVATIONS, CELLS, Architecture, Source, Table
 from .._sequence.search import draw_settings, expression_losses, fate_losses, run_search
 from .._sequence.sequences import assign_folds
-from .._sequence.training import find_device
 from .._store import layout
+from .._torch import find_device
 from .._types import Data, Seed
 from ._encode import encoder_settings
 from ._predict_expression import expression_problem, expression_times, predicted_columns
@@ -24,7 +23,7 @@ from ._sequence_inputs import read_outcome, read_sequences, read_source
 N_FOLDS = 5  # one of them is the test set
 MAX_VALUES = 10  # for each setting
 SPACE: dict[str, Sequence[Any]] = {
-    "preprocessing": matrices.PREPROCESSING,
+    "preprocessing": _matrices.PREPROCESSING,
     "n_genes": (1000, 500, 2000),
     "network": CELLS,
     "depth": (1, 2),
@@ -106,7 +105,7 @@ def search_models(
     cells, sequences, tag_keys = read_sequences(adata, tags)
     source, raw = read_source(adata, use_rep, layer, "none")
     options = _options(space or {}, source, task)
-    by_preprocessing = {name: matrices.transform(raw, source.scale, name) for name in options["preprocessing"]}
+    by_preprocessing = {name: _matrices.transform(raw, source.scale, name) for name in options["preprocessing"]}
 
     if task == "fate":
         outcome = read_outcome(
@@ -142,7 +141,7 @@ def search_models(
 def _options(space: Mapping[str, Any], source: Source, task: str) -> dict[str, list[Any]]:
     """The values to try, without those that cannot differ on this source."""
     options = {name: list(values) for name, values in SPACE.items()}
-    if source.scale not in matrices.UNLOGGED or task == "expression":
+    if source.scale not in _matrices.UNLOGGED or task == "expression":
         options["preprocessing"] = ["log"]
     available = 0 if source.use_rep is not None else len(source.names)
     options["n_genes"] = list({min(n, available): n for n in reversed(options["n_genes"])}.values())
@@ -155,7 +154,7 @@ def _options(space: Mapping[str, Any], source: Source, task: str) -> dict[str, l
             raise ValueError(f"`space[{name!r}]` must hold at least one value and at most {most}.")
         for value in options[name]:
             if name == "preprocessing":
-                one_of(name, value, matrices.PREPROCESSING)
+                one_of(name, value, _matrices.PREPROCESSING)
             else:
                 Architecture(**{name: value})
     return options

@@ -10,12 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .. import _store
+from .. import _matrices, _store
 from .._checks import as_list, listing, one_of, positions, time_positions, unknown
 from .._clones.labels import encode, is_no_clone
 from .._clones.lineage import Lineage
-from .._sequence import matrices
-from .._sequence.matrices import Matrix
+from .._matrices import Matrix
 from .._sequence.records import Source
 from .._sequence.sequences import Sequences, build_sequences
 from .._store import layout
@@ -40,12 +39,12 @@ class Outcome:
 
 def read_source(adata: Data, use_rep: str | None, layer: str | None, preprocessing: str) -> tuple[Source, Matrix]:
     """The matrix to train on, transformed, and its description."""
-    one_of("preprocessing", preprocessing, matrices.PREPROCESSING)
+    one_of("preprocessing", preprocessing, _matrices.PREPROCESSING)
     if use_rep is not None and layer is not None:
         raise ValueError("Pass `use_rep` for an embedding or `layer` for genes, not both.")
     use_rep = None if use_rep == "X" else use_rep
     matrix, names, scale = _read_matrix(adata, use_rep, layer)
-    return Source(names, use_rep, layer, scale, preprocessing), matrices.transform(matrix, scale, preprocessing)
+    return Source(names, use_rep, layer, scale, preprocessing), _matrices.transform(matrix, scale, preprocessing)
 
 
 def read_like(
@@ -65,11 +64,11 @@ def read_like(
             f"The model was trained on {len(source.names)} columns of {source.use_rep!r}, but this one has "
             f"{len(names)}. Project the cells into the embedding that the model was trained on."
         )
-    both_normalised = source.preprocessing == "normalize" and scale in matrices.UNLOGGED
+    both_normalised = source.preprocessing == "normalize" and scale in _matrices.UNLOGGED
     if scale != source.scale and not both_normalised:
         raise ValueError(
-            f"The model was trained on {matrices.SCALE_WORDS[source.scale]}, but {_place(None, layer)} now holds "
-            f"{matrices.SCALE_WORDS[scale]}. Give it the same kind of values (see `layer`), or train it again."
+            f"The model was trained on {_matrices.SCALE_WORDS[source.scale]}, but {_place(None, layer)} now holds "
+            f"{_matrices.SCALE_WORDS[scale]}. Give it the same kind of values (see `layer`), or train it again."
         )
     at = pd.Index(names).get_indexer(pd.Index(source.names))
     absent = needed[at[needed] < 0]
@@ -80,7 +79,7 @@ def read_like(
             f"{len(absent):,} of the model's {len(needed):,} genes are missing, such as "
             f"{listing(source.names[absent[:5]])}. Train the model on the genes that both data sets have, {mend}."
         )
-    matrix = matrices.transform(matrix, scale, source.preprocessing)
+    matrix = _matrices.transform(matrix, scale, source.preprocessing)
     if np.array_equal(at, np.arange(len(names))):
         return matrix, absent
     return matrix[:, at.clip(min=0)], absent
@@ -162,17 +161,19 @@ def read_outcome(
     def n_families(label: Ints, n_labels: int) -> Ints:
         return np.array([len(np.unique(sequences.family[has_input & (label == i)])) for i in range(n_labels)])
 
+    enough = max(2 * n_folds, MIN_CLONES)
     if fates is None:
         label = sequences.commonest(code, voters, max(len(labels), 1))
-        wanted = np.flatnonzero(n_families(label, len(labels)) >= 2 * n_folds)
+        wanted = np.flatnonzero(n_families(label, len(labels)) >= enough)
         label = _recode(label, wanted, len(labels))
     else:
         wanted = pd.unique(positions("fate", fates, labels))
         label = sequences.commonest(_recode(code, wanted, len(labels)), voters, max(len(wanted), 1))
     if not 2 <= len(wanted) <= MAX_FATES:
-        found = f"{len(wanted)} were given" if fates is not None else f"{len(wanted)} have {2 * n_folds} clones or more"
+        found = "given" if fates is not None else f"that have {enough} clones or more"
         raise ValueError(
-            f"Prediction needs from 2 to {MAX_FATES} fates, but {found}. Choose `fates` from: {listing(labels)}."
+            f"Prediction needs from 2 to {MAX_FATES} fates, but the number {found} is {len(wanted)}. "
+            f"Choose `fates` from: {listing(labels)}."
         )
     counts = n_families(label, len(wanted))
     if counts.min() < (needed := max(n_folds, MIN_CLONES)):
@@ -222,8 +223,8 @@ def _read_matrix(adata: Data, use_rep: str | None, layer: str | None) -> tuple[M
             others = f", or pass `use_rep=` one of {listing(holder.obsm)}" if len(holder.obsm) else ""
             raise ValueError(f"There are no genes in `X`. Use data with expression{others}.")
     values = values.to_memory() if hasattr(values, "to_memory") else values
-    matrix = matrices.as_matrix(values if sparse.issparse(values) else np.asarray(values).reshape(adata.n_obs, -1))
-    scale = matrices.scale_of(matrix, _place(use_rep, layer))
+    matrix = _matrices.as_matrix(values if sparse.issparse(values) else np.asarray(values).reshape(adata.n_obs, -1))
+    scale = _matrices.scale_of(matrix, _place(use_rep, layer))
     if use_rep is not None:
         return matrix, np.array([f"{use_rep}_{i + 1}" for i in range(matrix.shape[1])], dtype=object), "embedding"
     if not holder.var_names.is_unique:

@@ -12,8 +12,8 @@ from scipy.special import softmax
 
 from .. import _store
 from .._checks import warn
+from .._matrices import Matrix
 from .._sequence.classifier import Scorer
-from .._sequence.matrices import Matrix
 from .._sequence.records import FatePrediction
 from .._sequence.sequences import Profiles, Sequences
 from .._store import layout

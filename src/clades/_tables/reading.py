@@ -21,7 +21,7 @@ import pandas as pd
 from .._checks import listing, unknown
 from .._clones.labels import as_text
 from .._types import Floats, Labels
-from ._decimals import with_decimal_points
+from .decimals import with_decimal_points
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 

@@ -17,7 +17,7 @@ from .._checks import listing
 from .._clones.labels import as_text, is_no_clone
 from .._parallel import progress
 from .._types import Ints
-from ._tables import Source, clone_label, column_names, describe, find_column, numbers, read_chunks, read_table
+from .reading import Source, clone_label, column_names, describe, find_column, numbers, read_chunks, read_table
 
 USUAL_NAMES = {
     "cell": ("cell", "cell_id", "cell_barcode", "cell_bc", "cell_name", "cb", "cbc", "obs_names", ""),

@@ -12,7 +12,7 @@ _POINT_GROUPS = r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+"
 
 def with_decimal_points(texts: pd.Series, column: str, separator: str | None) -> pd.Series:
     """Numbers as Python writes them. The column decides as a whole what its commas and points mean."""
-    if not re.search(r"[,.' ]", "".join(texts)):
+    if not re.search(r"[,.' ]" if separator == ";" else r"[,' ]|\.\d+\.", "\n".join(texts.tolist())):
         return texts
     texts = texts.str.replace(r"(?<=\d)[ '](?=\d{3}(?!\d))", "", regex=True)
     commas, points = texts[texts.str.contains(r"\d,\d")], texts[texts.str.contains(r"\d\.\d")]

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from .._types import Floats, Ints
+from ._types import Floats, Ints
 
 Matrix: TypeAlias = Any  # a CSR array or an ndarray, of float32
 

@@ -1,0 +1,1 @@
+"""Reading the tables that users save, for `pp` and `io` alike."""

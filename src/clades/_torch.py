@@ -1,0 +1,30 @@
+"""Where and how torch runs, for the neural mode and the sequence models alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+
+def find_device(name: Any) -> torch.device:
+    """The device that a user names, if it can be used."""
+    kind, _, number = str(name).partition(":")
+    if kind not in ("cpu", "cuda") or not (number.isdigit() or not number):
+        raise ValueError(f'`device` must be "cpu", "cuda" or the like of "cuda:1", not {name!r}.')
+    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
+        raise ValueError(f'torch finds no CUDA device {str(name)!r}. Install a CUDA build of torch, or use "cpu".')
+    return torch.device(name)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """These models are too small to share between threads, and sums in a fixed order repeat exactly."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
