@@ -72,6 +72,7 @@ SETTINGS = {
     "same rates": same_rates,
     "same rates, smooth": lambda rng: same_rates(rng, mode="smooth"),
     "meta-clones": lambda rng: same_rates(rng, groupby="meta_clone"),
+    "meta-clones, smooth": lambda rng: same_rates(rng, mode="smooth", groupby="meta_clone"),
     "twofold": twofold,
     "twofold, smooth": lambda rng: twofold(rng, mode="smooth"),
     "two lineages": two_lineages,

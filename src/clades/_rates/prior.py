@@ -84,9 +84,8 @@ def basis(design: Design) -> Floats:
 def centre(design: Design, tally: Tally) -> Floats:
     """Groups × parameters: what is expected before the counts are seen."""
     theta = np.zeros((len(tally.counts), design.size))
-    theta[:, design.rates] = np.tile(
-        np.array([np.log(TYPICAL_EDGE), TYPICAL_GROWTH, 0])[kinds(design)[:-2]], len(design.knots)
-    )
+    by_kind = np.array([np.log(TYPICAL_EDGE), TYPICAL_GROWTH, 0])
+    theta[:, design.rates] = np.tile(by_kind[kinds(design)[:-2]], len(design.knots))
     theta[:, design.founders] = np.log(tally.unseen[:, None] + FEWEST_UNSEEN)
     theta[:, design.starts] = np.where(np.isin(design.start_states, design.graph.roots), 0, NOT_ROOT)
     return theta
