@@ -18,7 +18,7 @@ from ._types import Seed
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-WORTH_PROCESSES = 4.0  # seconds of work
+WORTH_PROCESSES = 6.0  # seconds of work
 WORTH_THREADS = 50_000  # array entries
 
 _helpers: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("helpers", default=None)
@@ -77,6 +77,7 @@ def run_batches(
         done = work(batches.pop(0))
         if (time.perf_counter() - start) * len(batches) < WORTH_PROCESSES:
             n_jobs = 1
+    label = f"{label}, in batches of {size}" if size > 1 else label
     results = run_tasks(work, batches, n_jobs=n_jobs, label=label, prefer="processes")
     return [*done, *(result for batch in results for result in batch)]
 

@@ -36,9 +36,19 @@ def size_profile(data: CloneCounts) -> Floats:
 
 
 def between_groups(data: CloneCounts, group: Ints) -> float:
-    """The deviance, for each cell, of the groups' totals from what the average clone would give."""
+    """The deviance, for each cell, of the groups' totals from what the average clone would give.
+
+    Numbers of cells are compared within a library, and shares of the states within a time, so that groups which were
+    cultured apart can differ too.
+    """
     n_groups = group.max() + 1
     counts = data.by_group(group, n_groups)
-    clones: Floats = data.founders_by_group(group, n_groups)[:, data.library_sample, None]
-    expected = counts.sum(axis=0) * clones / clones.sum(axis=0).clip(min=1)
-    return float(2 * xlogy(counts, counts / expected.clip(min=1e-300)).sum() / counts.sum())
+    clones, cells = data.founders_by_group(group, n_groups)[:, data.library_sample], counts.sum(axis=2)
+    by_time = data.at_nearest_time(counts, data.times)
+    shares = by_time.sum(axis=0) / by_time.sum(axis=(0, 2)).clip(min=1)[:, None]
+    in_size = _log_ratio(cells, cells.sum(axis=0) * clones / clones.sum(axis=0).clip(min=1))
+    return 2 * (in_size + _log_ratio(by_time, by_time.sum(axis=2, keepdims=True) * shares)) / float(counts.sum())
+
+
+def _log_ratio(observed: Floats, expected: Floats) -> float:
+    return float(xlogy(observed, observed / expected.clip(min=1e-300)).sum())

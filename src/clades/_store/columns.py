@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -10,8 +11,11 @@ import numpy as np
 import pandas as pd
 
 from .._checks import listing, unknown
-from .._clones.labels import encode
+from .._clones.labels import as_text, is_no_value
 from .._types import Data
+
+# Every read of a result hashes the clone labels again. Categories cannot change, so theirs are kept while they live.
+_known_hashes: dict[int, np.ndarray] = {}
 
 
 def modalities(data: Data) -> dict[str, Any]:
@@ -52,12 +56,30 @@ def fingerprint(data: Data, keys: Sequence[str]) -> dict[str, np.ndarray]:
     """How many cells have each combination of labels, hashed: blind to the order of cells and to dtypes."""
     mixed = np.zeros(data.n_obs, dtype=np.uint64)
     for key in keys:
-        codes, labels = encode(column(data, key), natural=False)
-        hashes = np.array([*(zlib.crc32(label.encode()) + 1 for label in labels), 0], dtype=np.uint64)
+        codes, hashes = _hashed(column(data, key))
         mixed = (mixed ^ hashes[codes]) * np.uint64(0x9E3779B97F4A7C15)
         mixed ^= mixed >> np.uint64(29)
     combinations, cells = np.unique(mixed.astype(np.uint32), return_counts=True)
     return {"combinations": combinations, "cells": cells.astype(np.uint32)}
+
+
+def _hashed(values: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Codes, and a hash for each; code -1 and other missing values get 0."""
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        codes, labels = pd.factorize(values)
+        return codes, _label_hashes(labels)
+    labels = values.cat.categories
+    if id(labels) not in _known_hashes:
+        _known_hashes[id(labels)] = _label_hashes(labels)
+        weakref.finalize(labels, _known_hashes.pop, id(labels), None)
+    return values.cat.codes.to_numpy(), _known_hashes[id(labels)]
+
+
+def _label_hashes(labels: pd.Index) -> np.ndarray:
+    texts = map(as_text, labels.tolist())
+    return np.array(
+        [*(0 if is_no_value(text) else zlib.crc32(text.encode()) + 1 for text in texts), 0], dtype=np.uint64
+    )
 
 
 def is_within(now: dict[str, np.ndarray], then: dict[str, np.ndarray]) -> bool:

@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -181,10 +182,11 @@ def _outdated(data: Data, name: str, key: str) -> str | None:
     shelf = _shelf(data)
     if reason := _changed_parent(shelf, name, key):
         return reason
-    watched = {entry["id"]: (links["columns"], entry["cells"]) for entry, links in _ancestry(shelf, name, key)}
-    for columns, cells in watched.values():
+    fingerprints = cache(partial(fingerprint, data))
+    for entry, links in _ancestry(shelf, name, key):
+        columns = tuple(links["columns"])
         try:
-            if columns and not is_within(fingerprint(data, columns), cells):
+            if columns and not is_within(fingerprints(columns), entry["cells"]):
                 return f"cells were added, or labels changed, in the columns {listing(columns)}"
         except MissingColumnError:
             return f"one of the columns {listing(columns)} is gone"

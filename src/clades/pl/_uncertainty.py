@@ -111,7 +111,8 @@ def comparisons(
     ax.pcolormesh(matrix(table["supported"].map({True: 0.15})), cmap="Greys", vmin=0, vmax=1, edgecolors="white")
     limit = table.loc[table["called"], "difference"].abs().max() if table["called"].any() else 1
     mesh = ax.pcolormesh(matrix(table["difference"].where(table["called"])), cmap="RdBu_r", vmin=-limit, vmax=limit)
-    ax.figure.colorbar(mesh, ax=ax, shrink=0.6, label="Difference in rate")
+    if table["called"].any():
+        ax.figure.colorbar(mesh, ax=ax, shrink=0.6, label="Difference in rate")
     ax.set_xticks(np.arange(len(pairs)) + 0.5, [text(pair) for pair in pairs], rotation=45, ha="right", size="small")
     ax.set_yticks(np.arange(len(names)) + 0.5, [text(name) for name in names], size="small")
     ax.set(ylim=(len(names), 0), title=f"Time {at:g}: {table['called'].sum()} at FDR {alpha:g}")
