@@ -128,7 +128,8 @@ def test_results_survive_saving_and_reordering(simulated, reopen):
     again = reopen(simulated[::-1].copy())
     for table in (cl.get.fates, cl.get.clone_size_check, cl.get.assignment_accuracy, cl.get.lineage_tree):
         pd.testing.assert_frame_equal(table(again), table(simulated))
-    pd.testing.assert_frame_equal(cl.get.fate_probabilities(again)[::-1], cl.get.fate_probabilities(simulated))
+    after, before = cl.get.fate_probabilities(again)[::-1], cl.get.fate_probabilities(simulated)
+    pd.testing.assert_frame_equal(after, before, check_index_type=False)  # pandas 3 reads names back as its own text
 
 
 def test_a_new_fit_removes_the_old_fates(simulated):
