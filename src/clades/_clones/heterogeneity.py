@@ -35,11 +35,10 @@ def size_profile(data: CloneCounts) -> Floats:
     return np.array([sizes.mean(), sizes.std(), len(sightings) / len(sizes)])
 
 
-def between_groups(data: CloneCounts, group: Ints) -> float:
+def between_groups(data: CloneCounts, group: Ints, *, sizes: bool = True) -> float:
     """The deviance, for each cell, of the groups' totals from what the average clone would give.
 
-    Numbers of cells are compared within a library, and shares of the states within a time, so that groups which were
-    cultured apart can differ too.
+    Shares of the states are compared within a time and, with ``sizes``, numbers of cells within a library.
     """
     n_groups = group.max() + 1
     counts = data.by_group(group, n_groups)
@@ -47,7 +46,9 @@ def between_groups(data: CloneCounts, group: Ints) -> float:
     by_time = data.at_nearest_time(counts, data.times)
     shares = by_time.sum(axis=0) / by_time.sum(axis=(0, 2)).clip(min=1)[:, None]
     in_size = _log_ratio(cells, cells.sum(axis=0) * clones / clones.sum(axis=0).clip(min=1))
-    return 2 * (in_size + _log_ratio(by_time, by_time.sum(axis=2, keepdims=True) * shares)) / float(counts.sum())
+    return (
+        2 * (sizes * in_size + _log_ratio(by_time, by_time.sum(axis=2, keepdims=True) * shares)) / float(counts.sum())
+    )
 
 
 def _log_ratio(observed: Floats, expected: Floats) -> float:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -26,10 +28,13 @@ def overall_tests(
         sizes = _row("sizes", size_inequality(fit.data), np.array([n.sizes for n in null]))
         rows += [("clones", np.nan, np.nan, np.nan, min(1.0, 2 * min(fates[-1], sizes[-1]))), fates, sizes]
     if len(fit.groups) > 2 and (clustered or not fit.data.totals):
+        # Groups that were cultured apart were sequenced to different depths, so only their states can be compared.
+        share_a_library = clustered or (fit.observed[:-1].any(axis=2).sum(axis=0) > 1).any()
+        statistic = partial(between_groups, fit.data, sizes=bool(share_a_library))
         by_chance = [n.groups for n in null]
         if not clustered:
-            by_chance = [between_groups(fit.data, _shuffled(fit, replicates, rng)) for _ in range(N_PERMUTATIONS)]
-        rows.append(_row("groups", between_groups(fit.data, fit.clone_group), np.array(by_chance)))
+            by_chance = [statistic(_shuffled(fit, replicates, rng)) for _ in range(N_PERMUTATIONS)]
+        rows.append(_row("groups", statistic(fit.clone_group), np.array(by_chance)))
     return pd.DataFrame(rows, columns=["question", "observed", "null_mean", "null_high", "pval"])
 
 

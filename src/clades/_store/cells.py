@@ -114,7 +114,7 @@ def expression(data: Data) -> AnnData:
 
 def _times(data: Data, setup: Setup) -> tuple[Ints, Floats]:
     values = column(data, setup.time_key)
-    if (distinct := values.nunique()) > MAX_TIMES:
+    if (distinct := values.nunique()) > min(MAX_TIMES, max(12, len(values) // 2)):
         raise ValueError(
             f"The column {setup.time_key!r} has {distinct:,} different values, like a pseudotime. `time_key` must "
             f"name the time at which each cell was sampled (at most {MAX_TIMES} times)."
