@@ -25,8 +25,8 @@ def demo(_: Namespace) -> None:
     with step("Simulated data"):
         adata = datasets.simulate()
     options = ["--output", f"{DEMO}.h5ad", "--figures", f"{DEMO}_figures", "--overwrite"]
-    fewer_replicates = ["--n-boot", "100", "--n-null", "49"]
-    _run(adata, defaults(DEMO, *options, *fewer_replicates, "--title", "Simulated blood stem cells"))
+    quick = ["--n-boot", "100", "--n-null", "49", "--n-jobs", "1"]  # too little work to be worth starting processes
+    _run(adata, defaults(DEMO, *options, *quick, "--title", "Simulated blood stem cells"))
 
 
 def report(args: Namespace) -> None:
