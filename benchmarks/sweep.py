@@ -63,7 +63,8 @@ def family():
 @contextmanager
 def measured(row, cap):
     """Note the time and the highest rise in memory, workers included, and stop after ``cap`` CPU seconds."""
-    processes, done = family(), threading.Event()
+    earlier = processes = family()
+    done = threading.Event()
     cpu, before = usage(processes)
     peak, start = before, time.perf_counter()
 
@@ -76,7 +77,11 @@ def measured(row, cap):
             spent, memory = usage(processes)
             peak = max(peak, memory)
             if spent - cpu > cap:
+                started = set(family()) - set(earlier)
                 signal.raise_signal(signal.SIGUSR1)
+                for worker in started:  # or they would outlive the command that began them
+                    with suppress(psutil.NoSuchProcess):
+                        worker.kill()
                 return
 
     watcher = threading.Thread(target=watch)

@@ -70,8 +70,9 @@ def test_planted_genes_shift_fate_and_random_genes_do_not(analysed, reopen):
 
 def test_a_perturbation_that_changes_nothing_shifts_nothing(analysed):
     counts = analysed.X.copy()
-    cl.tl.perturb(analysed, overexpress="gene_0", factor=1, fates="Ery/Meg", time=4, n_controls=2, n_jobs=1)
+    cl.tl.perturb(analysed, overexpress="gene_0", factor=1, fates="Ery/Meg", time=4, n_controls=2, max_clones=20)
     table = cl.get.perturbation(analysed)
+    assert table["clone"].nunique() == 20
     np.testing.assert_allclose(table["shift"], 0, atol=1e-5)
     assert set(table.loc[table["observed"], "fate"]) == {"Ery/Meg"}
     assert (counts != analysed.X).nnz == 0

@@ -68,14 +68,8 @@ def _joined(parts: list[Entries]) -> Entries:
 
 def _hops(graph: sparse.csr_array, sources: Bools) -> Floats:
     """Breadth-first distances; the same large number for all cells that no path joins to the sources."""
-    hops = np.where(sources, 0, len(sources)).astype(np.float32)
-    frontier, level = np.flatnonzero(sources), 0
-    while len(frontier):
-        level += 1
-        reached = graph[frontier].indices
-        frontier = np.unique(reached[hops[reached] > level])
-        hops[frontier] = level
-    return hops
+    hops = csgraph.dijkstra(graph, indices=np.flatnonzero(sources), unweighted=True, min_only=True)
+    return np.minimum(hops, len(sources)).astype(np.float32)
 
 
 def _flow(network: Network, rates: Floats, filled: Bools) -> Floats:

@@ -17,6 +17,8 @@ from .screening import N_PARTS, Screen, Training
 from .training import Schedule, Weights, array, tensor, train, uniform
 
 BATCH = 96
+CLONES_AT_ONCE = 256  # few enough that a trained network's gates stay in the processor's cache
+MAX_WATCHED = 1_000  # validation clones behind early stopping; with all of them, checks would cost more than steps
 DROPOUT = 0.2
 TIME_DROPOUT = 0.1  # so that a network can also read a clone, or a cell, that was seen at fewer times
 SCHEDULE = Schedule(rate=0.01, decay=0.1, max_steps=600, check_every=10, patience=5, min_gain=1e-3)
@@ -65,8 +67,9 @@ def fit_networks(
         return loss(outputs(weights, which, clones, training=True), clones).mean(dim=1)
 
     def validation_loss(weights: Weights, which: Tensor) -> Tensor:
-        losses = loss(outputs(weights, which, held[which]), held[which])
-        return (losses * counted[which]).sum(dim=1) / counted[which].sum(dim=1).clamp(min=1)
+        stride = -(-held.shape[1] // MAX_WATCHED)
+        watched, real = held[which, ::stride], counted[which, ::stride]
+        return (loss(outputs(weights, which, watched), watched) * real).sum(dim=1) / real.sum(dim=1).clamp(min=1)
 
     start = initial_weights(architecture, array(columns) >= 0, data.seen.shape[1], n_outputs, rng)
     weights = train({name: tensor(w, device) for name, w in start.items()}, batch_loss, validation_loss, SCHEDULE)[0]
@@ -83,8 +86,11 @@ def running(networks: Networks, device: torch.device) -> Callable[[Tensor, Tenso
     columns = tensor(networks.columns, device)
 
     def run(features: Tensor, seen: Tensor) -> Tensor:
-        x = _gather(features, columns).transpose(1, 2)
-        return forward(weights, networks.architecture, x, seen.T.expand(len(columns), -1, -1))
+        pieces = []
+        for some, known in zip(features.split(CLONES_AT_ONCE), seen.split(CLONES_AT_ONCE), strict=True):
+            x = _gather(some, columns).transpose(1, 2)
+            pieces.append(forward(weights, networks.architecture, x, known.T.expand(len(columns), -1, -1)))
+        return torch.cat(pieces, dim=1)
 
     return run
 

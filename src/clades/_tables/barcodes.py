@@ -143,7 +143,8 @@ class _Numbering:
             return np.array([self.code("" if pd.isna(v) else as_text(v)) for v in distinct], dtype=np.int32)[codes]
         codes = self._hashes.get_indexer(_hashes(values.tolist())).astype(np.int32)
         missed = np.flatnonzero(codes < 0)
-        codes[missed] = [self.code(label) for label in values.to_numpy()[missed]]
+        known = self.labels
+        codes[missed] = [known.setdefault(label, len(known)) for label in values.to_numpy()[missed].tolist()]
         self._missed += len(missed)
         if self._missed > len(self.labels) / 2:
             self._hashes, self._missed = pd.Index(_hashes(self.labels)), 0

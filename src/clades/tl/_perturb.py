@@ -40,6 +40,7 @@ def perturb(
     factor: float = 5.0,
     fates: str | Sequence[str] | None = None,
     n_controls: int = 99,
+    max_clones: int = 2000,
     key: str = "default",
     layer: str | None = None,
     device: str = "cpu",
@@ -66,6 +67,8 @@ def perturb(
         Perturb only the clones whose real fate is one of these.
     n_controls
         Sets of random genes of like expression that get the same treatment.
+    max_clones
+        Perturb a random sample of this many clones, if there are more. Every control set is run on each.
     key
         The name of the fate model.
     layer
@@ -87,6 +90,7 @@ def perturb(
     :func:`clades.get.perturbation_tests` and :func:`clades.get.perturbed_expression`.
     """
     whole_number("n_controls", n_controls, 1, 1000)
+    whole_number("max_clones", max_clones, 1)
     adata = adata.copy() if copy else adata
     ref = (layout.PERTURBATION, key if key_added is None else key_added)
     _store.exists(adata, ref)  # refuses a bad key before the work
@@ -105,7 +109,8 @@ def perturb(
     if len(unread := np.setdiff1d(genes, trained.genes)):
         warn(f"The model does not read {listing(record.source.names[unread])}, which hardly vary in its input cells.")
 
-    control_seed, interval_seed, *fold_seeds = seeds(rng, len(trained.scorers) + 2)
+    control_seed, interval_seed, *fold_seeds, sample_seed = seeds(rng, len(trained.scorers) + 3)
+    treated[treated] = np.random.default_rng(sample_seed).permutation(treated.sum()) < max_clones
     later_times = np.append(record.times[step + 1 :], min(record.fate_time, trained.sampled[-1]))
     at = model_steps(np.append(when, later_times), trained.sampled)
     if later_times[-1] <= record.times[-1]:
@@ -153,7 +158,8 @@ def perturb(
     )
     names = record.source.names
     params = {"knock_out": names[genes[factors == 0]], "overexpress": names[genes[factors > 0]], "time": when}
-    params |= {"factor": factor, "fates": fates, "n_controls": n_controls, "key": key, "rng": rng}
+    params |= {"factor": factor, "fates": fates, "n_controls": n_controls, "max_clones": max_clones}
+    params |= {"key": key, "rng": rng}
     _store.save(adata, ref, result, params=params, parents=[(layout.FATE_PREDICTION, key)])
     return adata if copy else None
 
