@@ -13,6 +13,8 @@ from .._types import Floats, Ints, Labels
 N_FOLDS = 5
 MAX_HELD_OUT = 10_000  # cells on which accuracy is measured
 MAX_REFERENCE = 20_000  # cells of one state and time that can be neighbours
+MIN_REFERENCE = 2_500
+DISTANCES = 2 * 10**9  # with more cells to assign than this allows, fewer can be neighbours, down to MIN_REFERENCE
 PRIOR_VOTES = 2.0 ** np.arange(-1, 11)  # candidates for the weight of a state's make-up against the neighbours
 
 
@@ -69,12 +71,13 @@ def _blend(votes: Floats, prior: Floats, weight: float) -> Floats:
 def _votes(cells: Cells, queries: Ints, reference: Ints, n_neighbors: int) -> tuple[Floats, Floats]:
     """Queries × groups: neighbours in each group, and each group's share of the query's state and time."""
     votes, prior = np.zeros((2, len(queries), cells.n_groups))
+    n_reference = np.clip(DISTANCES // ((cells.group < 0).sum() + 1), MIN_REFERENCE, MAX_REFERENCE)
     overall = np.bincount(cells.group[reference], minlength=cells.n_groups) + 1.0
     for rows, peers in _strata(cells, queries, reference):
         shares = np.bincount(cells.group[peers], minlength=cells.n_groups) + overall / overall.sum()
         prior[rows] = shares / shares.sum()
         if cells.points is not None and len(peers):
-            peers = peers[:MAX_REFERENCE]
+            peers = peers[:n_reference]
             # In a rare state, a fixed number of neighbours would be all its cells, and say nothing.
             k = min(n_neighbors, int(np.ceil(np.sqrt(len(peers)))))
             neighbours = nearest(cells.points[queries[rows]], cells.points[peers], k)[0]
