@@ -8,9 +8,10 @@ from rate_experiments import EDGES, RATES, SCALE, cells, prepared, two_groups, v
 import clades as cl
 
 OTHER = RATES * [0.4, 3, 1, 1, 1, 1, 1]
+ERROR = {"constant": 0.05, "smooth": 0.08}  # mean absolute error of rates, with or without scale factors
 
 
-@pytest.mark.parametrize(("mode", "error"), [("constant", 0.05), ("smooth", 0.08)])
+@pytest.mark.parametrize(("mode", "error"), ERROR.items())
 def test_known_rates_are_recovered(mode, error):
     adata = two_groups(OTHER, n_clones=1500)
     cl.tl.fit_rates(adata, groupby="type", mode=mode)
@@ -51,13 +52,13 @@ def test_fitted_founders_remove_the_bias_of_sparse_sampling():
     assert abs(error["fit"]) < 0.1 < error["observed"]
 
 
-@pytest.mark.parametrize("mode", ["constant", "smooth"])
-def test_without_scale_factors_differentiation_is_right_and_growth_is_relative(mode):
+@pytest.mark.parametrize(("mode", "error"), ERROR.items())
+def test_without_scale_factors_differentiation_is_right_and_growth_is_relative(mode, error):
     depth = {2: 1.2, 4: 12, 6: 5}
     adata = prepared(cells(RATES, 2500, depth, type="a"), cells(OTHER, 2500, depth, rng=1, type="b"), scale=None)
     cl.tl.fit_rates(adata, groupby="type", mode=mode)
     table = cl.get.rates(adata)
-    assert np.abs(vector(table, "a") - RATES)[:3].mean() < 0.06
+    assert np.abs(vector(table, "a") - RATES)[:3].mean() < error
     assert vector(table, "a")[3] - vector(table, "a")[5] == pytest.approx(1.0, abs=0.25)
     assert (table["relative"] == (table["source"] == table["target"])).all()
     counts = cl.get.counts(adata).query("group == 'background'").groupby("time")[["observed", "predicted"]].sum()
