@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import clades as cl
-from clades.io import _tables
+from clades._tables import reading
 
 A, C, G = "ACGTACGTACGTACGTACGT", "CCCCGGGGCCCCGGGGCCCC", "GGGGTTTTAAAATTTTGGGG"
 A1, A2 = "T" + A[1:], "TT" + A[2:]
@@ -120,7 +120,7 @@ def test_a_bad_setting_names_the_cause(options, message):
 
 
 def test_real_reads_with_one_barcode_keep_it(real_data, monkeypatch):
-    monkeypatch.setattr(_tables, "_CHUNK_ROWS", 500)
+    monkeypatch.setattr(reading, "_CHUNK_ROWS", 500)
     path = real_data / "barcodes" / "nextclone_reads.csv"
     reads = pd.read_csv(path)
     adata = ad.AnnData(obs=pd.DataFrame(index="d0_" + reads["CellBarcode"].unique() + "-1"))

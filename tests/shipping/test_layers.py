@@ -4,6 +4,8 @@ import importlib.util
 import inspect
 import subprocess
 import sys
+from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,7 @@ ARRAY_PACKAGES = sorted(
 NEEDS_TORCH = ("torch", "torchdiffeq", "captum")
 
 
+@cache
 def imports(package):
     """What the files of a package import, to two levels, as in ``numpy`` or ``clades._store``."""
     found = set()
@@ -49,6 +52,12 @@ def test_imports_point_one_way():
     for package in PUBLIC:
         assert "clades._cli" not in imports(package)
         assert package == "pl" or not imports(package) & {"clades.pl", "matplotlib"}
+
+
+def test_no_two_public_packages_import_each_other():
+    packages = (*PUBLIC, "_store", "_cli")
+    graph = {one: {other for other in packages if f"clades.{other}" in imports(one)} - {one} for one in packages}
+    assert set(TopologicalSorter(graph).static_order()) == set(packages)
 
 
 def test_importing_and_asking_for_help_load_nothing_heavy():

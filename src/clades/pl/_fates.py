@@ -20,6 +20,7 @@ from . import _style
 from ._embedding import embedding, without_frames
 
 MAX_PANELS = 60
+MAX_DOTS = 150_000  # more would only cover each other
 
 
 def realisation(
@@ -135,7 +136,8 @@ def fate_probabilities(
     """Each cell's chance of giving rise to each of ``states`` (by default the fates), on an embedding.
 
     With ``groups`` (labels, or ``"all"``), its probability of belonging to those meta-clones instead. ``basis`` is
-    a key of ``obsm``, with or without ``X_``. Further arguments go to matplotlib's ``scatter``.
+    a key of ``obsm``, with or without ``X_``. Further arguments go to matplotlib's ``scatter``. Of more than 150,000
+    cells, a random sample is drawn.
     """
     if groups is None:
         table, result = tables.fate_probabilities(adata, key=key), tables.load_simulation(adata, key)
@@ -146,10 +148,11 @@ def fate_probabilities(
     else:
         raise ValueError("Pass `states` for fates or `groups` for meta-clones, not both.")
     name, points = embedding(adata, basis)
-    style = {"s": min(30_000 / len(points), 20), "cmap": "viridis", "vmin": 0, "vmax": 1, "linewidths": 0}
+    size = min(30_000 / min(len(points), MAX_DOTS), 20)
+    style = {"s": size, "cmap": "viridis", "vmin": 0, "vmax": 1, "linewidths": 0}
     scatter = {"rasterized": True, **style, **scatter}
     # Drawing the highest values last would overstate them wherever cells of different fates lie together.
-    order = np.random.default_rng(0).permutation(len(points))
+    order = np.random.default_rng(0).permutation(len(points))[:MAX_DOTS]
     panels = _style.panels(len(columns), ax, size=(2.6, 2.4))
     for panel, column in zip(panels, columns, strict=True):
         dots = panel.scatter(points[order, 0], points[order, 1], c=table[column].to_numpy()[order], **scatter)
