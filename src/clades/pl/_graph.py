@@ -88,7 +88,7 @@ def rate_graph(
 
     placement = place(fitted.fit.graph)
     size = max(placement.size[0] + 0.2, 3.0), max(placement.size[1] + 0.7, 2.4)
-    axes = _style.panels(len(chosen), ax, size=size, ncols=max(int(ROW_WIDTH / size[0]), 2))
+    axes = _style.panels(len(chosen), ax, size=size, ncols=max(round(ROW_WIDTH / size[0]), 2))
     for panel, group in zip(axes, chosen, strict=True):
         canvas = _Canvas(panel, fitted.fit.graph, placement, ax is None)
         _draw_rates(canvas, table[table["group"] == group], shades, reach(table[~is_growth]))
