@@ -7,7 +7,7 @@ import pandas as pd
 
 from .. import _store
 from .._checks import listing, positions
-from .._rates.compare import Comparisons
+from .._comparing.compare import Comparisons
 from .._rates.model import RateCurves
 from .._rates.uncertainty import Draws
 from .._store import layout

@@ -7,12 +7,12 @@ import numpy as np
 from .. import _store
 from .._checks import one_of, whole_number
 from .._clones.meta import Clustering, MetaClones
+from .._comparing import compare
+from .._comparing.null import NullExperiment, NullModel
+from .._comparing.overall import overall_tests
 from .._parallel import run_batches, seeds
-from .._rates import compare
 from .._rates.experiment import Experiment
 from .._rates.fit import RateFit
-from .._rates.null import NullExperiment, NullModel
-from .._rates.overall import overall_tests
 from .._rates.uncertainty import Draws
 from .._store import layout
 from .._types import Data, Floats, Ints, Seed

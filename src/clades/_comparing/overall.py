@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from .._clones.heterogeneity import between_groups, fate_agreement, size_inequality, size_profile
+from .._rates.fit import RateFit
+from .._rates.resampling import Replicates
 from .._types import Floats, Ints
-from .fit import RateFit
 from .null import NullExperiment
-from .resampling import Replicates
 
 N_PERMUTATIONS = 999
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
+from .._rates.fit import RateFit
+from .._rates.uncertainty import Draws
 from .._types import Bools, Floats, Ints
-from .fit import RateFit
-from .uncertainty import Draws
 
 TAIL = 0.1  # beyond this share of a simulated null, its tail is continued as an exponential
 

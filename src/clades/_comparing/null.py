@@ -13,14 +13,14 @@ from .._clones.heterogeneity import between_groups, fate_agreement, size_inequal
 from .._clones.lineage import CloneCounts
 from .._clones.meta import Clustering, cluster
 from .._parallel import one_blas_thread
+from .._rates.bootstrap import Refitter
+from .._rates.experiment import Experiment
+from .._rates.fit import RateFit, supported
+from .._rates.fitting import Optimum, fit_groups, starting_point
+from .._rates.model import RateCurves
+from .._rates.resampling import resample_clones, resample_entries
+from .._rates.tally import MAX_SIZE_FILTER, tally_groups
 from .._types import Floats, Ints
-from .bootstrap import Refitter
-from .experiment import Experiment
-from .fit import RateFit, supported
-from .fitting import Optimum, fit_groups, starting_point
-from .model import RateCurves
-from .resampling import resample_clones, resample_entries
-from .tally import MAX_SIZE_FILTER, tally_groups
 
 MAX_BATCHES = 20  # of founders, in search of as many clones as the real experiment saw
 

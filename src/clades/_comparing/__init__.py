@@ -1,0 +1,1 @@
+"""Tests between groups of clones, on fitted rates and simulated nulls."""
