@@ -40,12 +40,13 @@ def replicates(mode):
 
 
 def first_call():
-    """A whole process: importing, reading all of LARRY, meta-clones and the default fit."""
-    script = [sys.executable, "-c", "import clades as cl, common; cl.tl.fit_rates(common.larry())"]
+    """The first call on all of LARRY, meta-clones included, and the whole process with its imports and reading."""
+    call = "print(f'LARRY, first call {common.timed(lambda: cl.tl.fit_rates(adata))[0]:.1f} s', end='; ')"
+    script = [sys.executable, "-c", f"import clades as cl, common; adata = common.larry(); {call}"]
     with tempfile.TemporaryDirectory() as cache:
         options = {"cwd": Path(__file__).parent, "env": os.environ | {"NUMBA_CACHE_DIR": cache}, "check": True}
         for label in ("with compilation", "a later process"):
-            print(f"LARRY, {label}: {timed(lambda: subprocess.run(script, **options))[0]:.1f} s")
+            print(f"process {timed(lambda: subprocess.run(script, **options))[0]:.1f} s, {label}", flush=True)
     adata = larry()
     cl.tl.meta_clones(adata)
     print(f"LARRY, the fit alone: {timed(lambda: cl.tl.fit_rates(adata), repeats=3)[0]:.2f} s")
