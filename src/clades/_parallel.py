@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 WORTH_PROCESSES = 6.0  # seconds of work
 WORTH_THREADS = 50_000  # array entries
+MOST_THREADS = 3  # for work that holds the GIL a part of the time
 
 _helpers: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("helpers", default=None)
 
@@ -61,24 +62,32 @@ def run_tasks(
 
 
 def run_batches(
-    work: Callable[[list[Task]], list[Result]], tasks: list[Task], *, size: int, n_jobs: int | None, label: str
+    work: Callable[[list[Task]], list[Result]],
+    tasks: list[Task],
+    *,
+    size: int,
+    n_jobs: int | None,
+    label: str,
+    in_threads: bool = False,
 ) -> list[Result]:
     """Like ``run_tasks`` in processes, for ``work`` that takes up to ``size`` tasks at a time.
 
     Starting processes takes seconds, so unless ``n_jobs`` or a backend is named, the first batch runs here, and so
-    does the rest if it would finish sooner.
+    does the rest if it would finish sooner: on a few threads, if ``in_threads`` says that ``work`` is safe in them.
     """
+    from joblib import cpu_count
     from joblib.parallel import LokyBackend, get_active_backend
 
     batches, done = [tasks[i : i + size] for i in range(0, len(tasks), size)], []
     backend, configured = get_active_backend()
+    prefer: Literal["threads", "processes"] = "processes"
     if n_jobs is None and configured is None and isinstance(backend, LokyBackend):
         start = time.perf_counter()
         done = work(batches.pop(0))
         if (time.perf_counter() - start) * len(batches) < WORTH_PROCESSES:
-            n_jobs = 1
+            prefer, n_jobs = "threads", min(cpu_count(), MOST_THREADS) if in_threads else 1
     label = f"{label}, in batches of {size}" if size > 1 else label
-    results = run_tasks(work, batches, n_jobs=n_jobs, label=label, prefer="processes")
+    results = run_tasks(work, batches, n_jobs=n_jobs, label=label, prefer=prefer)
     return [*done, *(result for batch in results for result in batch)]
 
 

@@ -8,13 +8,16 @@ from scipy.linalg import expm
 from scipy.optimize import minimize
 
 import clades as cl
+from clades._rates.bootstrap import Refitter
 from clades._rates.fitting import starting_point
+from clades._rates.linalg import invert
+from clades._rates.linearised import Objective
 from clades._rates.model import Network, RateCurves
 from clades._rates.objective import Penalties, PenaltyWeights
 from clades._rates.options import FitOptions
 from clades._rates.prior import Prior, centre
 from clades._rates.propagate import trajectories
-from clades._rates.solver import Objective
+from clades._rates.resampling import resample_clones
 from clades._rates.strengths import first_guess, reestimate
 from clades.tl._fit_rates import read_experiment
 
@@ -75,7 +78,7 @@ def test_gradient_matches_finite_differences(scaled, mode, initial):
     made = experiment(scaled, mode=mode, initial=initial, penalties=PenaltyWeights(3, 2, 4, 5, 1, 2, max_rate=0.8))
     design, tally = made.design, made.tallies[0]
     background = RateCurves(design.knots, np.full((len(design.knots), design.network.n_rates), 0.2))
-    objective, rng = Objective(design, tally, background, 2.0), np.random.default_rng(0)
+    objective, rng = Objective.of(design, tally, background, 2.0), np.random.default_rng(0)
     theta = starting_point(design, tally) + rng.normal(0, 0.3, (2, design.size))
     for direction in rng.normal(size=(5, *theta.shape)):
         slope = (objective(theta + 1e-5 * direction).value - objective(theta - 1e-5 * direction).value).sum() / 2e-5
@@ -104,7 +107,10 @@ def test_each_penalty_is_that_of_equation_five(name, value):
 def test_solver_reaches_the_optimum_of_a_general_minimiser():
     made = experiment(mode="constant")
     design, tally, optimum = made.design, made.tallies[0], made.fit().optima[0]
-    objective, prior = Objective(design, tally, None, optimum.strengths.dispersion), Prior(design, optimum.strengths, 2)
+    objective, prior = (
+        Objective.of(design, tally, None, optimum.strengths.dispersion),
+        Prior(design, optimum.strengths, 2),
+    )
 
     def total(flat):
         theta = flat.reshape(2, -1)
@@ -130,3 +136,28 @@ def test_prior_is_the_joint_gaussian_and_counts_what_the_data_determine():
     whole = np.einsum("gh,gij->gihj", np.eye(3), curvature).reshape(joint.shape)
     exact = np.trace(np.linalg.solve(whole + np.linalg.inv(joint), whole))
     assert reestimate(design, prior, offsets, curvature)[1] == pytest.approx(exact, rel=1e-6)
+
+
+@pytest.mark.parametrize("size", [1, 7, 33, 150])
+def test_inverses_hold_whatever_the_scale_of_the_parameters(size):
+    rng = np.random.default_rng(size)
+    roots, scale = rng.normal(size=(3, size, 2 * size)), 10 ** rng.uniform(-4, 4, size)
+    matrices, scales = roots @ roots.mT, np.outer(scale, scale)
+    np.testing.assert_allclose(invert(matrices * scales) * scales, np.linalg.inv(matrices), atol=1e-10)
+
+
+def test_a_singular_matrix_gets_its_pseudoinverse():
+    matrices = np.array([np.diag([2.0, 0, 4]), np.eye(3)])
+    np.testing.assert_allclose(invert(matrices), [np.diag([0.5, 0, 0.25]), np.eye(3)])
+
+
+@pytest.mark.parametrize("scaled", [True, False])
+@pytest.mark.parametrize("background", [0, 2])
+def test_replicates_side_by_side_equal_those_fitted_alone(scaled, background):
+    made = experiment(scaled, mode="constant", penalties=PenaltyWeights(background=background))
+    groups, everyone = made.fit().optima
+    refit = Refitter(made.design, groups, made.curves_of(everyone))
+    tallies = [resample_clones(made, np.random.default_rng(seed))[0] for seed in range(6)]
+    alone = [refit([tally], [np.random.default_rng(i)])[0] for i, tally in enumerate(tallies)]
+    np.testing.assert_allclose(refit(tallies, [np.random.default_rng(i) for i in range(6)]), alone, atol=1e-3)
+    assert np.std(alone, axis=0).mean() > 0.02

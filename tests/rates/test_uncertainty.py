@@ -144,8 +144,8 @@ def test_processes_and_a_dask_cluster_give_the_local_result(compared):
 
 
 def test_failures_are_counted_and_an_interrupt_changes_nothing(compared, monkeypatch):
-    refit, calls = bootstrap.Refitter.__call__, iter(range(1000))
-    monkeypatch.setattr(bootstrap.Refitter, "__call__", lambda *args: refit(*args) if next(calls) % 5 else None)
+    refit = bootstrap.Refitter.__call__
+    monkeypatch.setattr(bootstrap.Refitter, "__call__", lambda *args: [None, None, *refit(*args)[2:]])
     with pytest.warns(UserWarning, match="2 of 10 replicates"):
         adata = cl.tl.bootstrap(compared, n_boot=10, n_jobs=1, copy=True)
     assert cl.get.convergence(adata).loc[0, ["replicates", "failed_replicates"]].tolist() == [8, 2]

@@ -80,7 +80,7 @@ class NullModel:
         """As many clones as were seen, from rates drawn from their uncertainty."""
         real, design = self.fit.data, self.pooled.design
         tally = (resample_entries if real.totals else resample_clones)(self.pooled, rng)[0]
-        theta = self._refit_pooled(tally, rng)
+        (theta,) = self._refit_pooled([tally], [rng])
         rates = design.estimate(self.optimum.theta if theta is None else theta, tally)
         curves, blocks = RateCurves(design.knots, rates.curves.values[0]), []
         for sample, n_seen in enumerate(self.pooled.tallies[0].seen[0].round().astype(int)):
@@ -121,7 +121,7 @@ class NullModel:
     def _contrasts(self, data: CloneCounts, group: Ints, n_groups: int) -> Floats | None:
         design, tally = self._real.design, tally_groups(data, group, n_groups)
         start = replace(self.fit.optima[0], theta=starting_point(design, tally))
-        theta = Refitter(design, start)(tally, None)
+        (theta,) = Refitter(design, start)([tally])
         if theta is None:
             return None
         values = self.fit.network.contrast_scale(design.estimate(theta, tally).curves.at(self.times))

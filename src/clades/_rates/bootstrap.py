@@ -17,16 +17,17 @@ from .design import Design, Estimate
 from .experiment import Experiment
 from .fit import RateFit
 from .fitting import Optimum
+from .linearised import Objective
 from .model import RateCurves
 from .prior import Prior, centre
 from .resampling import Replicates, resample_clones, resample_entries
-from .solver import Objective, Solution, solve
-from .strengths import independent
+from .solver import Solution, solve
 from .tally import Tally
 from .uncertainty import Draws
 
 TOLERANCE = 0.1  # in log likelihood; the error that it leaves is small beside the spread of the replicates
 DAMPING = 0.3
+SIDE_BY_SIDE = 10**6  # matrix entries; small problems share the cost of calling numpy
 MAX_FAILED = 0.5
 MAX_STORED_RATES = 5 * 10**8
 
@@ -46,24 +47,21 @@ class Refitter:
         self.design, self.optimum, self.background = design, optimum, background
         self.prior = Prior(design, optimum.strengths, len(optimum.theta))
 
-    def __call__(self, tally: Tally, rng: np.random.Generator | None) -> Floats | None:
-        """The parameters, or None if a group does not converge. With ``rng``, the prior's centre is drawn."""
-        found = self._solve(tally, self.prior, 0.0 if rng is None else self.prior.draw(rng), self.optimum.theta)
-        return found.theta if found.converged.all() else None
+    def __call__(self, tallies: list[Tally], rngs: list[np.random.Generator] | None = None) -> list[Floats | None]:
+        """The parameters for each tally, or None if a group does not converge. ``rngs`` draw the prior's centres."""
+        n = max(1, SIDE_BY_SIDE // (self.optimum.theta.size * self.design.size))
+        if self.design.options.penalties.background:  # it ties all groups of an objective together
+            n = 1
+        shifts = [np.zeros_like(self.optimum.theta)] * len(tallies) if rngs is None else [*map(self.prior.draw, rngs)]
+        found = (s for i in range(0, len(tallies), n) for s in self._solve(tallies[i : i + n], shifts[i : i + n]))
+        return [solution.theta if solution.converged.all() else None for solution in found]
 
-    def each(self, tallies: list[Tally], rngs: list[np.random.Generator]) -> list[Floats | None]:
-        """The same for many tallies of one group. Side by side as unrelated groups, they cost little more than one."""
-        stacked = Tally(*map(np.concatenate, zip(*(vars(tally).values() for tally in tallies), strict=True)))
-        unrelated = Prior(self.design, independent(self.optimum.strengths), len(tallies))
-        shifts = np.concatenate([self.prior.draw(rng) for rng in rngs])
-        found = self._solve(stacked, unrelated, shifts, self.optimum.theta.repeat(len(tallies), axis=0))
-        return [theta[None] if ok else None for theta, ok in zip(found.theta, found.converged, strict=True)]
-
-    def _solve(self, tally: Tally, prior: Prior, shift: Floats | float, start: Floats) -> Solution:
-        objective = Objective(self.design, tally, self.background, self.optimum.strengths.dispersion)
+    def _solve(self, tallies: list[Tally], shifts: list[Floats]) -> list[Solution]:
+        tally, start = Tally.stacked(tallies), np.tile(self.optimum.theta, (len(tallies), 1))
+        objective = Objective.of(self.design, tally, self.background, self.optimum.strengths.dispersion)
+        middle = centre(self.design, tally) + np.vstack(shifts)
         damping, limit = np.full(len(start), DAMPING), self.design.options.max_iterations
-        middle = centre(self.design, tally) + shift
-        return solve(objective, prior, middle, start, damping=damping, tolerance=TOLERANCE, limit=limit)
+        return solve(objective, self.prior, middle, start, damping=damping, tolerance=TOLERANCE, limit=limit)
 
 
 @dataclass(frozen=True)
@@ -85,13 +83,15 @@ class Replicator:
         return [Refitter(design, groups, self.experiment.curves_of(background)), Refitter(design, background)]
 
     def __call__(self, batch: list[np.random.SeedSequence]) -> list[Estimate]:
-        rngs, (groups, background) = [np.random.default_rng(seed) for seed in batch], self.refitters
-        resampled, made = [self._resample(rng) for rng in rngs], []
+        rngs = [np.random.default_rng(seed) for seed in batch]
+        resampled = [self._resample(rng) for rng in rngs]
         with one_blas_thread():
-            backgrounds = background.each([tallies[1] for tallies in resampled], rngs)
-            for tallies, rng, everyone in zip(resampled, rngs, backgrounds, strict=True):
-                if everyone is not None and (theta := groups(tallies[0], rng)) is not None:
-                    made.append(Replicate(tallies, self.experiment.join([theta, everyone], tallies)))
+            fits = [refit([tallies[i] for tallies in resampled], rngs) for i, refit in enumerate(self.refitters)]
+            made = [
+                Replicate(tallies, self.experiment.join([groups, everyone], tallies))
+                for tallies, groups, everyone in zip(resampled, *fits, strict=True)
+                if groups is not None and everyone is not None
+            ]
         if self.fit.options.mode != "neural" or not made:
             return [replicate.estimate for replicate in made]
         from .._neural.replicates import refit_replicates
@@ -109,7 +109,11 @@ def bootstrap(replicator: Replicator, n_boot: int, level: float, n_jobs: int | N
     fit = replicator.fit
     if n_boot > (most := MAX_STORED_RATES // fit.curves.values.size):
         raise ValueError(f"`n_boot` can be at most {most:,} for a fit of this size; the draws are kept in memory.")
-    estimates = run_batches(replicator, seeds(rng, n_boot), size=25, n_jobs=n_jobs, label="Bootstrap")
+    size, in_threads = 50 if fit.options.mode == "constant" else 25, fit.options.mode != "neural"
+    with one_blas_thread():  # so that no thread lifts the limit while another works
+        estimates = run_batches(
+            replicator, seeds(rng, n_boot), size=size, n_jobs=n_jobs, label="Bootstrap", in_threads=in_threads
+        )
     if (n_failed := n_boot - len(estimates)) > MAX_FAILED * n_boot:
         raise RuntimeError(
             f"{n_failed} of {n_boot} replicates did not converge, too many for intervals. "

@@ -8,14 +8,16 @@ import numpy as np
 
 from .._types import Bools, Floats
 from .design import Design
+from .linearised import Objective, Point
 from .model import RateCurves
 from .objective import deviance
-from .prior import Prior, Strengths, centre
-from .solver import Objective, Point, Solution, solve
+from .prior import END_GROWTH, TYPICAL_EDGE, Prior, Strengths, centre, kinds
+from .solver import Solution, solve
 from .strengths import first_guess, loosened, reestimate
 from .tally import Tally
 
 MAX_ROUNDS = 12
+SETTLED = 0.6  # the largest change of a log variance in the last round; a typical one is a fifth of that
 ROUGH, FINE = 0.3, 3e-3  # tolerances in log likelihood; FINE is a step of under a tenth of a standard error
 FIRST_DAMPING = 100.0
 MIN_DISPERSION = 1e-3
@@ -38,12 +40,10 @@ def fit_groups(design: Design, tally: Tally, background: RateCurves | None = Non
 
     def descend(strengths: Strengths, tolerance: float, limit: int) -> tuple[Prior, Solution]:
         nonlocal theta, damping, iterations
-        objective, prior = (
-            Objective(design, tally, background, strengths.dispersion),
-            Prior(design, strengths, n_groups),
-        )
+        objective = Objective.of(design, tally, background, strengths.dispersion)
+        prior = Prior(design, strengths, n_groups)
         limit = min(limit, design.options.max_iterations)
-        found = solve(objective, prior, middle, theta, damping=damping, tolerance=tolerance, limit=limit)
+        (found,) = solve(objective, prior, middle, theta, damping=damping, tolerance=tolerance, limit=limit)
         theta, damping, iterations = found.theta, found.damping, iterations + found.iterations
         return prior, found
 
@@ -57,7 +57,7 @@ def fit_groups(design: Design, tally: Tally, background: RateCurves | None = Non
         dispersion = min(most, max(least, _dispersion(tally, found.point, before.dispersion, n_determined)))
         strengths = replace(strengths, dispersion=dispersion)
         change = np.log([*(strengths.own / before.own), *(strengths.common / before.common)])
-        if np.abs(change).max() < 0.3 and abs(np.log(strengths.dispersion / before.dispersion)) < 0.3:
+        if np.abs(change).max() < SETTLED and abs(np.log(strengths.dispersion / before.dispersion)) < SETTLED / 2:
             break
         prior, found = descend(strengths, ROUGH, 3)
     strengths = loosened(design, strengths, n_groups)
@@ -66,7 +66,10 @@ def fit_groups(design: Design, tally: Tally, background: RateCurves | None = Non
 
 
 def starting_point(design: Design, tally: Tally) -> Floats:
-    """Equal growth in every state, such that each group's totals are met."""
+    """Rates that about meet each group's totals, with end states filled by inflow.
+
+    A start where they grow leads to a worse local optimum, in which they expand from a trickle.
+    """
     theta = centre(design, tally)
     exposure = (tally.seen * (1 + tally.unseen[:, None]))[:, design.library_sample] / design.scale
     log_size = np.log((tally.counts.sum(axis=2) + 0.5) / exposure.clip(min=1e-9))
@@ -74,8 +77,10 @@ def starting_point(design: Design, tally: Tally) -> Floats:
         design.times[design.library_time] - design.options.start_time
     )
     growth = (elapsed * log_size).sum(axis=1) / (elapsed**2).sum(axis=1).clip(min=1e-9)
-    grows = np.flatnonzero(np.tile(design.is_growth, len(design.knots)))
-    theta[:, grows] = growth[:, None] / design.unit
+    network = design.network
+    outflow = TYPICAL_EDGE * np.bincount(network.source, minlength=len(network.states))
+    by_state = (growth[:, None] / design.unit + outflow) * (kinds(design)[network.n_edges : -2] != END_GROWTH)
+    theta[:, np.flatnonzero(np.tile(design.is_growth, len(design.knots)))] = np.tile(by_state, len(design.knots))
     return theta
 
 

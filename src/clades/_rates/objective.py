@@ -85,13 +85,18 @@ class Penalties:
         parts = [self._hinges(rates), _length(rates, self.growth & (rates < 0), w.death)]
         if w.empty_state:
             parts.append(_length(rates, self.empty, w.empty_state))
-        if w.background and self.background is not None:
+        if self.tie_groups:
             share = self.share[:, None, None]
             gap = (share * rates).sum(axis=0) - self.background
             size = np.hypot(gap, CORNER)
             parts.append(Term(*(w.background * share * x for x in (size, gap / size, 1 / size))))
         value, gradient, curvature = (sum(part[i] for part in parts) / rates.shape[1] for i in range(3))
         return Term(value.sum(axis=(1, 2)), gradient, curvature)
+
+    @property
+    def tie_groups(self) -> bool:
+        """Whether one group's penalty depends on the rates of the others."""
+        return self.weights.background > 0 and self.background is not None
 
     @cached_property
     def _limits(self) -> tuple[Floats, Floats, Floats]:

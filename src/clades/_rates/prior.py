@@ -46,9 +46,9 @@ class Prior:
         self._to_mean = np.linalg.solve(self.mean_precision, self.own_precision)
 
     def split(self, offsets: Floats) -> tuple[Floats, Floats]:
-        """The common mean and each group's departure that best explain ``offsets``."""
-        mean = self._to_mean @ offsets.sum(axis=0)
-        return mean, offsets - mean
+        """Each experiment's common mean and each group's departure that best explain ``offsets``."""
+        mean = offsets.reshape(-1, self.n_groups, offsets.shape[1]).sum(axis=1) @ self._to_mean.T
+        return mean, offsets - mean.repeat(self.n_groups, axis=0)
 
     def pull(self, offsets: Floats) -> Floats:
         """The gradient of minus the log prior, which is quadratic: its value is ``(offsets * pull).sum() / 2``."""
@@ -64,9 +64,10 @@ class Prior:
 def kinds(design: Design) -> Ints:
     """The kind of each component of one wave: one for each rate, then the two families."""
     source = design.network.rate_source
-    is_end = ~np.isin(source, design.network.source) & ~design.graph.progenitors[source]
-    is_end &= ~np.isin(source, design.graph.roots)
-    return np.append(np.select([is_end, design.is_growth], [END_GROWTH, GROWTH], EDGE), [ALL_EDGES, ALL_GROWTH])
+    is_end = ~design.graph.progenitors
+    is_end[design.network.source] = is_end[design.graph.roots] = False
+    by_rate = np.where(is_end[source], END_GROWTH, np.where(design.is_growth, GROWTH, EDGE))
+    return np.append(by_rate, [ALL_EDGES, ALL_GROWTH])
 
 
 def basis(design: Design) -> Floats:

@@ -13,8 +13,8 @@ from .._parallel import over_rows
 from .._types import Floats, Ints
 from .model import Network, RateCurves, knot_weights
 
-MAX_STEP_NORM = 10.0  # larger steps need fewer terms in all, but lose digits to cancellation
-TOLERANCE = 1e-9
+MAX_STEP_NORM = 12.0  # larger steps need fewer terms in all, but lose digits to cancellation
+TOLERANCE = 1e-9  # of the first column; the others are its derivatives, and converge with it
 LANES = 4  # columns are padded to whole vector registers
 
 
@@ -36,12 +36,11 @@ class Propagator:
         """
         batch, n_states, width = initial.shape
         columns = width + (values[0].size if derivatives else 0)
-        padded = -(-columns // LANES) * LANES
-        out = np.zeros((batch, len(self._stops), n_states, padded))
+        out = np.zeros((batch, len(self._stops), n_states, -(-columns // LANES) * LANES if columns > 1 else 1))
         out[:, 0, :, :width] = initial
         rates = np.ascontiguousarray(self._weights @ values)
         flat = out.reshape(batch, len(self._stops), -1)
-        fixed = (self._stops, self._weights, self._source, self._target, width, columns)
+        fixed = (self._stops, self._weights, self._source, self._target, width, derivatives)
         over_rows(lambda rows: _advance(rates[rows], *fixed, flat[rows]), flat)
         return out[:, self._wanted, :, :columns]
 
@@ -56,36 +55,45 @@ def trajectories(network: Network, curves: RateCurves, initial: Floats, start_ti
 
 @numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
 def _advance(
-    rates: Floats, stops: Floats, weights: Floats, source: Ints, target: Ints, width: int, columns: int, out: Floats
+    rates: Floats,
+    stops: Floats,
+    weights: Floats,
+    source: Ints,
+    target: Ints,
+    width: int,
+    derivatives: bool,
+    out: Floats,
 ) -> None:
     """Fill ``out`` (batch × stops × flattened states × columns) from its first stop.
 
-    Indices are unsigned because numba's handling of negative ones would keep the inner loops from vectorising.
+    Indices are unsigned because numba's handling of negative ones would keep the inner loops from vectorising. A
+    single column, as in most calls, has loops of its own, since entering a vector loop costs more than the sum.
     """
     u = np.uint64
     n_edges, n_rates, n_knots, size = len(source), rates.shape[2], weights.shape[1], out.shape[2]
     n_states = n_rates - n_edges
     row = size // n_states
     # The entries of h·A at the start of a step (`now`) and their change over it, edges first, then the diagonal.
-    now, slope, norms = np.empty(n_rates), np.empty(n_rates), np.empty(n_states)
-    diagonal_now, diagonal_slope, total = np.empty(size), np.empty(size), np.empty(size)
-    terms = np.empty(3 * size)
+    now, slope, outflow = np.empty(n_rates), np.empty(n_rates), np.empty(n_states)
+    terms, total = np.empty(3 * size), np.empty(size)
     for b in range(out.shape[0]):
         for i in range(size):
             total[i] = out[b, 0, i]
         for stop in range(1, len(stops)):
             first, last = n_knots, 0
-            for knot in range(n_knots if columns > width else 0):
+            for knot in range(n_knots if derivatives else 0):
                 if weights[stop - 1, knot] > 0 or weights[stop, knot] > 0:
                     first, last = min(first, knot), knot
-            active = u(min(row, width + (last + 1) * n_rates))  # later knots have had no effect yet
+            active = u(
+                min(row, -(-(width + (last + 1) * n_rates) // LANES) * LANES)
+            )  # later knots have had no effect yet
             span, norm, varies = stops[stop] - stops[stop - 1], 0.0, False
-            for s in range(n_states):
-                norms[s] = max(abs(rates[b, stop - 1, n_edges + s]), abs(rates[b, stop, n_edges + s]))
-            for e in range(n_edges):
-                norms[source[e]] += 2 * max(abs(rates[b, stop - 1, e]), abs(rates[b, stop, e]))
-            for s in range(n_states):
-                norm = max(norm, norms[s] * span)
+            for end in range(stop - 1, stop + 1):  # the largest row sum of |A|
+                outflow[:] = 0
+                for e in range(n_edges):
+                    outflow[source[e]] += abs(rates[b, end, e])
+                for s in range(n_states):
+                    norm = max(norm, span * (abs(rates[b, end, n_edges + s] - outflow[s]) + outflow[s]))
             n_steps = 1 + int(min(norm / MAX_STEP_NORM, 1e5))
             h = span / n_steps
             for step in range(n_steps):
@@ -96,17 +104,33 @@ def _advance(
                 for e in range(n_edges):
                     now[n_edges + source[e]] -= now[e]
                     slope[n_edges + source[e]] -= slope[e]
-                for s in range(n_states):
-                    for i in range(s * row, (s + 1) * row):
-                        diagonal_now[i], diagonal_slope[i] = now[n_edges + s], slope[n_edges + s]
-                        terms[i], terms[2 * size + i] = total[i], 0.0
+                for i in range(size):
+                    terms[i], terms[size + i], terms[2 * size + i], total[i] = total[i], 0.0, 0.0, 0.0
                 small = 0
                 for n in range(1, 100):
                     current, new, previous, share = u((n - 1) % 3 * size), u(n % 3 * size), u((n + 1) % 3 * size), 1 / n
-                    for i in range(u(size)):
-                        terms[new + i] = share * (
-                            diagonal_now[i] * terms[current + i] + diagonal_slope[i] * terms[previous + i]
-                        )
+                    added, so_far = 0.0, 0.0
+                    for s in range(n_states):
+                        added += abs(terms[current + u(s * row)])
+                        so_far += abs(total[u(s * row)])
+                    small = 0 if added > TOLERANCE * so_far else small + 1
+                    if small > varies:  # with a slope, a term depends on the two before it
+                        break
+                    if row == 1:
+                        for i in range(u(size)):
+                            total[i] += terms[current + i]
+                            at = u(n_edges) + i
+                            terms[new + i] = share * (now[at] * terms[current + i] + slope[at] * terms[previous + i])
+                        for e in range(n_edges):
+                            origin = u(source[e])
+                            flow = now[e] * terms[current + origin] + slope[e] * terms[previous + origin]
+                            terms[new + u(target[e])] += share * flow
+                        continue
+                    for s in range(n_states):
+                        a0, a1, at = share * now[n_edges + s], share * slope[n_edges + s], u(s * row)
+                        for i in range(at, at + active):
+                            total[i] += terms[current + i]
+                            terms[new + i] = a0 * terms[current + i] + a1 * terms[previous + i]
                     for e in range(n_edges):
                         a0, a1, origin, into = share * now[e], share * slope[e], u(source[e] * row), u(target[e] * row)
                         for c in range(active):
@@ -124,13 +148,5 @@ def _advance(
                                 terms[column + u(target[r] * row + r)] += flow
                                 flow = -flow
                             terms[column + origin + u(r)] += flow
-                    added, so_far = 0.0, 0.0
-                    for i in range(u(size)):
-                        total[i] += terms[new + i]
-                        added += abs(terms[new + i])
-                        so_far += abs(total[i])
-                    small = 0 if added > TOLERANCE * so_far else small + 1
-                    if small > varies:  # with a slope, a term depends on the two before it
-                        break
             for i in range(size):
                 out[b, stop, i] = total[i]

@@ -1,4 +1,8 @@
-"""Damped Gauss-Newton steps on all groups at once."""
+"""Damped Gauss-Newton steps on all groups at once, for one experiment or for many side by side.
+
+Arrays have a row for each group; an experiment is ``prior.n_groups`` rows in a run. Its groups are tied by the prior,
+so they step together, but each has its own damping, so a hard one holds no other back.
+"""
 
 from __future__ import annotations
 
@@ -7,62 +11,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Bools, Floats
-from .design import Design
-from .linalg import gram, invert
-from .model import RateCurves
-from .objective import STRAY_CELLS, likelihood
+from .._parallel import over_rows
+from .._types import Bools, Floats, Ints
+from .linalg import diagonals, invert
+from .linearised import Objective, Point
 from .prior import Prior
-from .tally import Tally
 
 MAX_STEP = 2.0  # trial rates far beyond this would overflow or take long to propagate
-
-
-class Point(NamedTuple):
-    """The objective at one set of parameters, by group."""
-
-    theta: Floats
-    value: Floats
-    gradient: Floats
-    curvature: Floats  # the Gauss-Newton matrix
-    expected: Floats  # flattened counts
-    jacobian: Floats
-    information: Floats  # the likelihood's curvature in each expected count
-
-
-class Objective:
-    """Likelihood and penalties of each group as a function of its parameters."""
-
-    def __init__(self, design: Design, tally: Tally, background: RateCurves | None, dispersion: float) -> None:
-        self.design, self.tally, self.weight = design, tally, tally.weight / dispersion
-        self.observed = tally.counts * ~design.absent
-        self._penalties = design.penalties(tally, design.knots, background)
-
-    def __call__(self, theta: Floats) -> Point:
-        n_groups, rates = len(theta), self.design.rates
-        expected, jacobian = self.design.linearised(theta, self.tally)
-        values = self.design.rate_values(theta)
-        fit, penalty = likelihood(self.observed, expected, self.weight), self._penalties(values)
-        jacobian, information = jacobian.reshape(n_groups, -1, self.design.size), fit.curvature.reshape(n_groups, -1)
-        gradient = np.vecmat(fit.gradient.reshape(n_groups, -1), jacobian)
-        curvature = gram(jacobian * np.sqrt(information)[..., None])
-        slopes = self.design.rate_slopes(values)
-        gradient[:, rates] += penalty.gradient.reshape(n_groups, -1) * slopes
-        _diagonals(curvature)[:, rates] += penalty.curvature.reshape(n_groups, -1) * slopes**2
-        value = fit.value + penalty.value
-        value[~np.isfinite(value)] = np.inf
-        return Point(theta, value, gradient, curvature, expected.reshape(n_groups, -1), jacobian, information)
-
-    def miss(self, here: Point, step: Floats) -> Floats:
-        """The gradient that arises because log counts do not move along ``step`` as their linear model says."""
-        before = here.expected.clip(min=0) + STRAY_CELLS
-        after = self.design.expected(here.theta + step, self.tally).reshape(before.shape).clip(min=0) + STRAY_CELLS
-        error = before * np.log(after / before) - np.matvec(here.jacobian, step)
-        return np.nan_to_num(np.vecmat(here.information * error, here.jacobian), posinf=0, neginf=0)
+MOST_FORGONE = 0.5  # of a step's gain, by leaving converged groups where they are
+RECYCLED_BYTES = 31 * 2**20
 
 
 @dataclass(frozen=True)
 class Solution:
+    """The end of one experiment's descent."""
+
     theta: Floats
     point: Point  # the last one evaluated, at most a small step away
     damping: Floats
@@ -73,79 +36,158 @@ class Solution:
 @np.errstate(all="ignore")  # a trial step may overflow; it is then rejected
 def solve(
     objective: Objective, prior: Prior, centre: Floats, theta: Floats, *, damping: Floats, tolerance: float, limit: int
-) -> Solution:
-    """Minimise objective plus prior from ``theta``, until no group's next step would gain ``tolerance``.
+) -> list[Solution]:
+    """Minimise each experiment's objective plus prior, until no group's next step would gain ``tolerance``."""
+    # Once glibc has freed a block this large, it recycles the solver's arrays instead of mapping each afresh.
+    np.empty(RECYCLED_BYTES, dtype=np.uint8)
+    descent, n = _Descent(objective, prior, centre, theta, damping, tolerance), prior.n_groups
+    running, solutions = np.arange(len(theta) // n), {}
+    for iteration in range(1, limit + 1):
+        step = descent.propose()
+        done = step.converged.reshape(-1, n).all(axis=1)
+        descent.attempt(step, step.moves & ~done.repeat(n))
+        last = descent.here.theta + (step.straight + step.turn) * done.repeat(n)[:, None]
+        for i in np.flatnonzero(done | (iteration == limit)):
+            rows = slice(i * n, (i + 1) * n)
+            end = (last[rows], descent.here.take(rows), descent.damping[rows], step.converged[rows], iteration)
+            solutions[running[i]] = Solution(*end)
+        if done.all():
+            break
+        if done.any():
+            running = running[~done]
+            descent.keep(np.flatnonzero(~done.repeat(n)))
+    return [solutions[i] for i in sorted(solutions)]
 
-    Groups are tied by the prior, so they step together; each has its own damping, so a hard one holds no other back.
-    Valleys of this objective are narrow and curved, so each step is bent by a second solve that follows them.
-    """
-    here, pull = objective(theta), prior.pull(theta - centre)
-    converged, iteration = np.zeros(len(theta), dtype=bool), 0
-    missed = np.zeros_like(here.curvature)
-    while iteration < limit:
-        iteration += 1
-        curvature = here.curvature + missed
-        newton = _Newton(curvature, damping, prior)
-        step = _shortened(newton(here.gradient + pull), MAX_STEP)
-        bend, step_pull = np.vecdot(step, np.matvec(curvature, step)), prior.pull(step)
-        braked = damping * np.vecdot(step, step)
-        gain = (bend + np.vecdot(step, step_pull).clip(min=0)) / 2 + braked
-        converged = gain + 3 * braked < tolerance
-        turn = _shortened(newton(objective.miss(here, step)), np.abs(step).max(axis=1) / 2)
-        if converged.all():
-            return Solution(here.theta + step + turn, here, damping, converged, iteration)
 
-        there = objective(here.theta + step + turn)
-        surprise = there.value - here.value - np.vecdot(here.gradient, step) - bend / 2
-        surprise += np.vecdot(turn, pull + step_pull + prior.pull(turn) / 2)
-        quality = 1 - surprise / (gain + tolerance / 10)
-        damping = np.where(quality > 0.6, damping / 4, np.where(quality > 0.2, damping, 4 * damping + 0.5))
-        _learn(missed, here, there)
-        total = here.value.sum() + np.vdot(here.theta - centre, pull) / 2
-        for accepted in (np.isfinite(there.value), quality > 0):
-            offsets = np.where(accepted[:, None], there.theta, here.theta) - centre
-            new_pull = prior.pull(offsets)
-            if np.where(accepted, there.value, here.value).sum() + np.vdot(offsets, new_pull) / 2 < total:
-                for old, new in zip(here, there, strict=True) if not accepted.all() else ():
-                    new[~accepted] = old[~accepted]
-                here, pull = there, new_pull
-                break
+class _Step(NamedTuple):
+    """Valleys of the objective are narrow and curved, so a Newton step is bent by a second solve that follows them."""
+
+    straight: Floats
+    turn: Floats
+    bend: Floats  # twice what the objective's curvature adds along the straight step
+    gain: Floats  # as expected
+    converged: Bools
+    moves: Bools
+
+
+class _Descent:
+    """What the solver knows of each group."""
+
+    def __init__(
+        self, objective: Objective, prior: Prior, centre: Floats, theta: Floats, damping: Floats, tolerance: float
+    ) -> None:
+        self.objective, self.prior, self.centre, self.tolerance = objective, prior, centre, tolerance
+        self.here, self.damping = objective(theta.copy()), damping.copy()
+        self.missed = np.zeros_like(self.here.curvature)  # what Gauss-Newton lacks where the model fits badly
+        self.inverses = np.empty_like(self.missed)
+        self.changed = np.ones(len(theta), dtype=bool)  # since its inverse was taken
+
+    def keep(self, rows: Ints) -> None:
+        """Forget the other rows."""
+        self.objective, self.here = self.objective.take(rows), self.here.take(rows)
+        self.centre, self.damping, self.changed = self.centre[rows], self.damping[rows], self.changed[rows]
+        self.missed, self.inverses = self.missed[rows], self.inverses[rows]
+
+    def propose(self) -> _Step:
+        here, prior, rows = self.here, self.prior, _rows(self.changed)
+        matrices = here.curvature[rows] + prior.own_precision
+        matrices += self.missed[rows]
+        diagonals(matrices)[...] += self.damping[rows, None]
+        self.inverses[rows] = invert(matrices)
+        newton = _Newton(self.inverses, prior)
+
+        step = self._shortened(newton(here.gradient + prior.pull(here.theta - self.centre)), MAX_STEP)
+        bend = np.vecdot(step, np.matvec(here.curvature, step) + np.matvec(self.missed, step))
+        braked = self.damping * np.vecdot(step, step)
+        gain = (bend + np.vecdot(step, prior.pull(step)).clip(min=0)) / 2 + braked
+        converged = gain + 3 * braked < self.tolerance
+        forgone = (bend + np.vecdot(step, step @ prior.own_precision)) / 2 + braked
+        moves = ~self._resting(converged, forgone, gain)
+
+        miss, rows = np.zeros_like(step), _rows(moves)
+        miss[rows] = self.objective.miss(here, step, rows)
+        turn = self._shortened(newton(miss), np.abs(step).max(axis=1) / 2)
+        return _Step(step * moves[:, None], turn * moves[:, None], bend, gain, converged, moves)
+
+    def attempt(self, step: _Step, tried: Bools) -> None:
+        """Evaluate the step of the ``tried`` groups, adapt their damping, and move those for which it pays."""
+        self.changed = tried
+        if not tried.any():
+            return
+        here, prior, rows = self.here, self.prior, _rows(tried)
+        theta, value = here.theta + step.straight + step.turn, here.value.copy()
+        there = self.objective.take(rows)(theta[rows])
+        value[rows] = there.value
+        surprise = value - here.value - np.vecdot(here.gradient, step.straight) - step.bend / 2
+        surprise += np.vecdot(step.turn, prior.pull(theta - step.turn / 2 - self.centre))
+        quality = 1 - surprise / (step.gain + self.tolerance / 10)
+        self._learn(rows, there)
+
+        before, accepted, failed = self._totals(here.theta, here.value), np.zeros_like(tried), tried.copy()
+        for chosen in (np.isfinite(value), quality > 0):
+            if failed.any():
+                after = self._totals(np.where(chosen[:, None], theta, here.theta), np.where(chosen, value, here.value))
+                accepted |= failed & chosen & (after < before)
+                failed &= ~(after < before)
+        damping = np.where(quality > 0.6, self.damping / 4, self.damping)
+        self.damping = np.where(tried, np.where(failed | ~(quality > 0.2), 4 * damping + 0.5, damping), self.damping)
+        if accepted.all():
+            self.here = there
         else:
-            damping = np.where(quality > 0.2, 4 * damping + 0.5, damping)
-    return Solution(here.theta, here, damping, converged, iteration)
+            for old, new in zip(here, there.take(_rows(accepted[rows])), strict=True):
+                old[accepted] = new
+
+    def _shortened(self, step: Floats, most: Floats | float) -> Floats:
+        """Each group's step is cut by its own factor, but for the sequencing depths, which all groups share."""
+        cut = step * (1 - most / (np.abs(step).max(axis=1) + 1e-300)).clip(min=0)[:, None]
+        depths = cut.reshape(-1, self.prior.n_groups, step.shape[1])[..., self.objective.design.depths]
+        depths[...] = depths.mean(axis=1, keepdims=True)
+        return step - cut
+
+    def _resting(self, converged: Bools, forgone: Floats, gain: Floats) -> Bools:
+        """The converged groups that need no evaluation while the others of their experiment catch up."""
+        n = self.prior.n_groups
+        if self.objective.penalties.tie_groups:
+            return np.zeros_like(converged)
+        cost = np.where(converged, forgone, np.inf).reshape(-1, n)
+        ranked = np.sort(cost, axis=1)
+        affordable = ranked.cumsum(axis=1) < MOST_FORGONE * gain.reshape(-1, n).sum(axis=1, keepdims=True)
+        affordable &= np.isinf(ranked[:, -1:])  # the last step is taken by all
+        return (cost < np.where(affordable, np.inf, ranked).min(axis=1, keepdims=True)).ravel()
+
+    def _totals(self, theta: Floats, value: Floats) -> Floats:
+        """For each group, the objective plus prior of its whole experiment."""
+        offsets, n = theta - self.centre, self.prior.n_groups
+        return (value + np.vecdot(offsets, self.prior.pull(offsets)) / 2).reshape(-1, n).sum(axis=1).repeat(n)
+
+    def _learn(self, rows: Ints | slice, there: Point) -> None:
+        """Update ``missed`` from the change in the gradient along the last step (BFGS)."""
+        here, missed = self.here, self.missed[rows]
+        step = there.theta - here.theta[rows]
+        explained = (np.matvec(here.curvature[rows], step) + np.matvec(there.curvature, step)) / 2
+        lacking, known = there.gradient - here.gradient[rows] - explained, np.matvec(missed, step)
+        along, is_local = np.vecdot(step, lacking), np.abs(step).max(axis=1) < MAX_STEP / 4
+        is_sound = is_local & (along > 0.05 * np.sqrt(np.vecdot(step, step) * np.vecdot(lacking, lacking)))
+        old = known * (is_local / np.sqrt(np.abs(np.vecdot(step, known)) + 1e-9))[:, None]
+        new = np.where(is_sound[:, None], lacking / np.sqrt(along)[:, None], 0)
+        left, right = np.stack([new, -old], axis=2), np.stack([new, old], axis=1)
+        over_rows(lambda part: np.add(missed[part], left[part] @ right[part], out=missed[part]), missed)
+        self.missed[rows] = missed
 
 
 class _Newton:
     """Newton steps. The common mean is eliminated by its Schur complement, so the cost is linear in the groups."""
 
-    def __init__(self, curvature: Floats, damping: Floats, prior: Prior) -> None:
-        self._own = prior.own_precision
-        matrices = curvature + self._own
-        _diagonals(matrices)[...] += damping[:, None]
-        self._inverses = invert(matrices)
-        self._of_mean = invert((prior.mean_precision - self._own @ self._inverses.sum(axis=0) @ self._own)[None])[0]
+    def __init__(self, inverses: Floats, prior: Prior) -> None:
+        self._own, self._inverses = prior.own_precision, inverses.reshape(-1, prior.n_groups, *inverses.shape[1:])
+        self._of_mean = invert(prior.mean_precision - self._own @ self._inverses.sum(axis=1) @ self._own)
 
     def __call__(self, gradient: Floats) -> Floats:
-        alone = -np.matvec(self._inverses, gradient)
-        return alone + self._inverses @ (self._own @ (self._of_mean @ (self._own @ alone.sum(axis=0))))
+        alone = -np.matvec(self._inverses, gradient.reshape(self._inverses.shape[:-1]))
+        shared = np.matvec(self._of_mean, alone.sum(axis=1) @ self._own) @ self._own
+        return (alone + np.matvec(self._inverses, shared[:, None])).reshape(gradient.shape)
 
 
-def _learn(missed: Floats, here: Point, there: Point) -> None:
-    """Add to ``missed`` the curvature along the last step that Gauss-Newton lacks where the model fits badly (BFGS)."""
-    step = there.theta - here.theta
-    lacking = there.gradient - here.gradient - (np.matvec(here.curvature, step) + np.matvec(there.curvature, step)) / 2
-    known = np.matvec(missed, step)
-    along, is_local = np.vecdot(step, lacking), np.abs(step).max(axis=1) < MAX_STEP / 4
-    is_sound = is_local & (along > 0.05 * np.sqrt(np.vecdot(step, step) * np.vecdot(lacking, lacking)))
-    old = known * (is_local / np.sqrt(np.abs(np.vecdot(step, known)) + 1e-9))[:, None]
-    new = np.where(is_sound[:, None], lacking / np.sqrt(along)[:, None], 0)
-    missed += np.stack([new, -old], axis=2) @ np.stack([new, old], axis=1)
-
-
-def _shortened(step: Floats, most: Floats | float) -> Floats:
-    return step * np.minimum(1, most / (np.abs(step).max(axis=1) + 1e-300))[:, None]
-
-
-def _diagonals(matrices: Floats) -> Floats:
-    """A writable view."""
-    return np.einsum("gii->gi", matrices)
+def _rows(chosen: Bools) -> Ints | slice:
+    """An index that copies nothing when all rows are chosen."""
+    return slice(None) if chosen.all() else np.flatnonzero(chosen)

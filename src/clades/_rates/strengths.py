@@ -8,7 +8,7 @@ import numpy as np
 
 from .._types import Floats, Ints
 from .design import Design
-from .linalg import invert
+from .linalg import invert, product
 from .prior import END_GROWTH, Prior, Strengths, kinds
 
 # Standard deviations before the data are seen, in the design's units, by kind of component:
@@ -49,14 +49,8 @@ def first_guess(design: Design) -> Strengths:
     others[:, design.starts] = 1.5**2
     others = others[:, design.rates.stop :]
     if shrinkage == 0:
-        apart = independent(Strengths(common, own, 1.0))
-        common, own = apart.common, apart.own
+        common, own = np.full_like(common, SHARED), own + common
     return Strengths(np.append(common, others[0]), np.append(own, others[1]), 1.0)
-
-
-def independent(strengths: Strengths) -> Strengths:
-    """The same prior for each group alone, with nothing shared between groups."""
-    return Strengths(np.full_like(strengths.common, SHARED), strengths.own + strengths.common, strengths.dispersion)
 
 
 def reestimate(design: Design, prior: Prior, offsets: Floats, curvature: Floats) -> tuple[Strengths, float]:
@@ -66,15 +60,16 @@ def reestimate(design: Design, prior: Prior, offsets: Floats, curvature: Floats)
     """
     components, strengths, precision = prior.basis, prior.strengths, prior.own_precision
     # What each group's data say of the common mean, and what is left of that once the mean is fitted.
-    about_mean = precision - precision @ invert(curvature + precision) @ precision
+    about_mean = precision - product(product(invert(curvature + precision), precision).mT, precision)
     total = about_mean.sum(axis=0)
     of_mean = invert((prior.common_precision + total)[None])[0]
-    about_own, about_common = total - (about_mean @ of_mean @ about_mean).sum(axis=0), total - total @ of_mean @ total
+    about_own = total - product(product(about_mean, of_mean), about_mean).sum(axis=0)
+    about_common = total - total @ of_mean @ total
     own_known = strengths.own * ((about_own @ components) * components).sum(axis=0)
     common_known = strengths.common * ((about_common @ components) * components).sum(axis=0)
     mean, departures = prior.split(offsets)
     own_squares = ((departures @ precision @ components * strengths.own) ** 2).sum(axis=0)
-    common_squares = (mean @ prior.common_precision @ components * strengths.common) ** 2
+    common_squares = (mean[0] @ prior.common_precision @ components * strengths.common) ** 2
 
     guess, kind, options = first_guess(design), kinds(design), design.options
     common, own = strengths.common.copy(), strengths.own.copy()

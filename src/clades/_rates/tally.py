@@ -21,6 +21,14 @@ class Tally:
     seen: Floats  # groups × samples: barcodes seen
     unseen: Floats  # by group: expected barcodes that were never seen, for each that was
 
+    @classmethod
+    def stacked(cls, tallies: list[Tally]) -> Tally:
+        """The groups of one after those of another."""
+        return cls(*map(np.concatenate, zip(*(vars(tally).values() for tally in tallies), strict=True)))
+
+    def take(self, rows: Ints | slice) -> Tally:
+        return Tally(self.counts[rows], self.weight[rows], self.seen[rows], self.unseen[rows])
+
 
 def tally_groups(data: CloneCounts, group: Ints, n_groups: int) -> Tally:
     """Sum the clones of each group."""
