@@ -42,8 +42,10 @@ class Prior:
         self.strengths, self.basis, self.n_groups = strengths, basis(design), n_groups
         covariances = np.array([(self.basis * v) @ self.basis.T for v in (strengths.own, strengths.common)])
         self.own_precision, self.common_precision = invert(covariances)
-        self.mean_precision = self.common_precision + n_groups * self.own_precision
-        self._to_mean = np.linalg.solve(self.mean_precision, self.own_precision)
+        # The mean's precision, with `own` on both sides: so the solver eliminates the mean without matrix products.
+        own = covariances[0]
+        self.coupling = n_groups * own + own @ self.common_precision @ own
+        self._to_mean = np.linalg.solve(self.common_precision + n_groups * self.own_precision, self.own_precision)
 
     def split(self, offsets: Floats) -> tuple[Floats, Floats]:
         """Each experiment's common mean and each group's departure that best explain ``offsets``."""

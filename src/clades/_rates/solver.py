@@ -179,12 +179,12 @@ class _Newton:
     """Newton steps. The common mean is eliminated by its Schur complement, so the cost is linear in the groups."""
 
     def __init__(self, inverses: Floats, prior: Prior) -> None:
-        self._own, self._inverses = prior.own_precision, inverses.reshape(-1, prior.n_groups, *inverses.shape[1:])
-        self._of_mean = invert(prior.mean_precision - self._own @ self._inverses.sum(axis=1) @ self._own)
+        self._inverses = inverses.reshape(-1, prior.n_groups, *inverses.shape[1:])
+        self._to_shared = invert(prior.coupling - self._inverses.sum(axis=1))
 
     def __call__(self, gradient: Floats) -> Floats:
         alone = -np.matvec(self._inverses, gradient.reshape(self._inverses.shape[:-1]))
-        shared = np.matvec(self._of_mean, alone.sum(axis=1) @ self._own) @ self._own
+        shared = np.matvec(self._to_shared, alone.sum(axis=1))
         return (alone + np.matvec(self._inverses, shared[:, None])).reshape(gradient.shape)
 
 
