@@ -85,22 +85,22 @@ def advance(
         used += 1
         if not (total > 0 and now < end):
             return end, used, seed, n_events
+        seed, which = _uniform(seed)  # all three come before the branch, so a misprediction does not discard them
         seed, draw = _uniform(seed)
-        draw, own = draw * total, uint64(0)
-        while own < n_states and draw >= load[0, own]:
-            draw -= load[0, own]
+        seed, bits = _bits(seed)
+        which, own = which * total, uint64(0)
+        while own < n_states and which >= load[0, own]:
+            which -= load[0, own]
             own += uint64(1)
         if own == n_states:  # rounding has left the total a little high
             continue
 
-        seed, draw = _uniform(seed)
         event = uint64(draw >= table[own, 0, UPPER]) + uint64(draw >= table[own, 1, UPPER])
         event += uint64(draw >= table[own, 2, UPPER])
         while draw >= table[own, event, UPPER]:
             event += uint64(1)
         if draw >= table[own, event, ACCEPT] + table[own, event, SLOPE] * (now - end):
             continue
-        seed, bits = _bits(seed)
         cells = census[0, own]
         cell = ((bits >> uint64(24)) * uint64(cells)) >> uint64(40)
         to = uint64(np.int64(table[own, event, TARGET]))

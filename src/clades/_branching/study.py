@@ -84,7 +84,7 @@ def run_study(
     level = interval = division_draws = None
     if draws is not None and n_draws:
         level = draws.level
-        interval, division_draws = _carry(fit, settings, draws, n_draws, n_jobs, draw_seed)
+        interval, division_draws = _carry(fit, settings, realised.mean(axis=2), draws, n_draws, n_jobs, draw_seed)
     return Simulation(
         fit_key=fit_key,
         groups=fit.groups,
@@ -149,9 +149,9 @@ def _run_batch(batch: _Batch) -> tuple[np.ndarray, ...]:
 
 
 def _carry(
-    fit: RateFit, settings: Settings, draws: Draws, n_draws: int, n_jobs: int | None, seed: Seed
+    fit: RateFit, settings: Settings, estimate: Floats, draws: Draws, n_draws: int, n_jobs: int | None, seed: Seed
 ) -> tuple[Floats, Floats]:
-    """Intervals on the probabilities, and mean divisions under each draw's rates."""
+    """Intervals on the probabilities in ``estimate``, and mean divisions under each draw's rates."""
     end, values = np.array([settings.end_time]), draws.curves.values[:n_draws]
     curves = [RateCurves(draws.curves.knots, one) for one in values]
     processes = [group_process(fit, g, end, settings.death, one) for one in curves for g in range(len(fit.groups))]
@@ -161,14 +161,25 @@ def _carry(
         for array in _trials(processes, settings, n_trials, n_jobs, seed)[:2]
     )
     kept = min(n_trials / settings.n_trials, 1)
-    # A few trials give coarse shares, so probabilities take the quantiles of a beta law with the draws' moments.
     mean, _, variance = _moments(*mean_and_error(realised, np.ones_like(realised), axis=3), kept)
-    size = np.divide(mean * (1 - mean), variance, np.ones_like(mean), where=variance > 0).clip(min=1.01) - 1
-    ends = [special.betaincinv(mean * size, (1 - mean) * size, (1 + side * draws.level) / 2) for side in (-1, 1)]
+    interval = _interval(estimate, mean, variance, draws.level)
     means, errors = mean_and_error(divisions, divisions >= 0, axis=3)
     centre, seen, wanted = _moments(means, errors, kept)
     division_draws = centre + (means - centre) * np.sqrt(np.divide(wanted, seen, np.ones_like(seen), where=seen > 0))
-    return np.where(variance > 0, ends, mean), division_draws.astype(np.float32)
+    return interval, division_draws.astype(np.float32)
+
+
+def _interval(estimate: Floats, mean: Floats, variance: Floats, level: float) -> Floats:
+    """From the moments of the draws, since a few trials give only coarse shares.
+
+    Noise in the rates shifts a probability, and shifts that of a resampling once more. So the interval also spans the
+    beta law that is centred on the estimate and has the draws' mean squared distance from it.
+    """
+    centres, spreads = np.array([mean, estimate]), np.array([variance, variance + (mean - estimate) ** 2])
+    size = np.divide(centres * (1 - centres), spreads, np.ones_like(centres), where=spreads > 0).clip(min=1.01) - 1
+    ends = [special.betaincinv(centres * size, (1 - centres) * size, (1 + side * level) / 2) for side in (-1, 1)]
+    low, high = np.where((spreads > 0) & (centres > 0) & (centres < 1), ends, centres)
+    return np.array([low.min(axis=0), high.max(axis=0)])
 
 
 def _moments(means: Floats, errors: Floats, kept: float) -> tuple[Floats, Floats, Floats]:

@@ -73,7 +73,8 @@ def rank_sum(values: sparse.csr_array, members: Bools) -> tuple[Floats, Floats]:
     columns.eliminate_zeros()
     filled = np.diff(columns.indptr)
     gene = np.repeat(np.arange(n_genes), filled)
-    order = np.lexsort((columns.data, gene))
+    order = np.argsort(columns.data)  # then by gene, in a small type that numpy sorts by radix
+    order = order[np.argsort(gene.astype(np.min_scalar_type(n_genes))[order], kind="stable")]
     ordered = columns.data[order]
     first = np.flatnonzero((np.diff(ordered, prepend=np.nan) != 0) | (np.diff(gene, prepend=-1) != 0))
     tied = np.diff(first, append=len(order))
