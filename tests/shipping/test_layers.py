@@ -54,8 +54,8 @@ def test_imports_point_one_way():
         assert package == "pl" or not imports(package) & {"clades.pl", "matplotlib"}
 
 
-def test_no_two_public_packages_import_each_other():
-    packages = (*PUBLIC, "_store", "_cli")
+def test_no_two_packages_import_each_other():
+    packages = (*PUBLIC, *ARRAY_PACKAGES, "_store", "_cli")
     graph = {one: {other for other in packages if f"clades.{other}" in imports(one)} - {one} for one in packages}
     assert set(TopologicalSorter(graph).static_order()) == set(packages)
 

@@ -1,1 +1,1 @@
-"""Tests between groups of clones, on fitted rates and simulated nulls."""
+"""Comparing groups of clones against simulated nulls, and models on held-out counts."""

@@ -6,6 +6,7 @@ point by a draw from the prior spreads such a rate as widely as the prior does, 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -40,6 +41,9 @@ class Replicate:
     estimate: Estimate
 
 
+Refine = Callable[[RateFit, list[Replicate]], list[Estimate]]
+
+
 class Refitter:
     """Fits new counts from an optimum, keeping its strengths."""
 
@@ -71,7 +75,7 @@ class Replicator:
     fit: RateFit
     method: str
     replicates: Replicates | None
-    device: str
+    refine: Refine | None = None  # what the neural mode adds to the smooth refits
 
     @cached_property
     def experiment(self) -> Experiment:
@@ -92,11 +96,7 @@ class Replicator:
                 for tallies, groups, everyone in zip(resampled, *fits, strict=True)
                 if groups is not None and everyone is not None
             ]
-        if self.fit.options.mode != "neural" or not made:
-            return [replicate.estimate for replicate in made]
-        from .._neural.replicates import refit_replicates
-
-        return refit_replicates(self.fit, made, device=self.device)
+        return self.refine(self.fit, made) if self.refine and made else [replicate.estimate for replicate in made]
 
     def _resample(self, rng: np.random.Generator) -> list[Tally]:
         if self.method == "clones":
@@ -109,7 +109,7 @@ def bootstrap(replicator: Replicator, n_boot: int, level: float, n_jobs: int | N
     fit = replicator.fit
     if n_boot > (most := MAX_STORED_RATES // fit.curves.values.size):
         raise ValueError(f"`n_boot` can be at most {most:,} for a fit of this size; the draws are kept in memory.")
-    size, in_threads = 50 if fit.options.mode == "constant" else 25, fit.options.mode != "neural"
+    size, in_threads = 50 if fit.options.mode == "constant" else 25, replicator.refine is None
     with one_blas_thread():  # so that no thread lifts the limit while another works
         estimates = run_batches(
             replicator, seeds(rng, n_boot), size=size, n_jobs=n_jobs, label="Bootstrap", in_threads=in_threads

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -73,7 +74,8 @@ def bootstrap(
     if chosen == "entries" and replicate_key is not None:
         raise ValueError('`replicate_key` resamples the clones of each replicate, so it needs `method="clones"`.')
     replicates = None if replicate_key is None else _replicates(adata, fit, replicate_key)
-    draws = resampled.bootstrap(resampled.Replicator(fit, chosen, replicates, device), n_boot, level, n_jobs, rng)
+    replicator = resampled.Replicator(fit, chosen, replicates, _networks(fit, device))
+    draws = resampled.bootstrap(replicator, n_boot, level, n_jobs, rng)
     _store.save(
         adata,
         (layout.BOOTSTRAP, key),
@@ -97,6 +99,14 @@ def load_whole_fit(adata: Data, key: str) -> RateFit:
             "Cells have been dropped since the rates were fitted. Run `cl.tl.fit_rates` on this subset first."
         )
     return fit
+
+
+def _networks(fit: RateFit, device: str) -> resampled.Refine | None:
+    if fit.options.mode != "neural":
+        return None
+    from .._neural.replicates import refit_replicates
+
+    return partial(refit_replicates, device=device)
 
 
 def _replicates(adata: Data, fit: RateFit, replicate_key: str) -> Replicates:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from .. import _store
 from .._checks import as_list, time_positions, warn, whole_number
+from .._comparing import validation
 from .._parallel import run_batches
-from .._rates import validation
 from .._rates.experiment import Experiment
 from .._rates.fit import RateFit
 from .._rates.graph import build_graph

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from .._rates.experiment import Experiment
+from .._rates.objective import deviance
+from .._rates.readout import expected, recovery
 from .._types import Floats, Ints
-from .experiment import Experiment
-from .objective import deviance
-from .readout import expected, recovery
 
 STRAY_SHARE = 1e-4  # of a group's cells, expected anywhere: one mislabelled cell must not decide the comparison
 
