@@ -84,7 +84,7 @@ def run_batches(
     if n_jobs is None and configured is None and isinstance(backend, LokyBackend):
         start = time.perf_counter()
         done = work(batches.pop(0))
-        if (time.perf_counter() - start) * len(batches) < WORTH_PROCESSES:
+        if (time.perf_counter() - start) * len(batches) < WORTH_PROCESSES * (2 if in_threads else 1):
             prefer, n_jobs = "threads", min(cpu_count(), MOST_THREADS) if in_threads else 1
     label = f"{label}, in batches of {size}" if size > 1 else label
     results = run_tasks(work, batches, n_jobs=n_jobs, label=label, prefer=prefer)

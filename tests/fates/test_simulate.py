@@ -109,6 +109,15 @@ def test_resemblance_of_sisters_does_not_count_as_accuracy(fitted):
     assert (table["confidence"] - table["accuracy"]).mean() < 0.06
 
 
+def test_a_tree_survives_unless_an_unbiased_draw_is_asked_for(simulated):
+    def share_alive(**options):
+        adata = cl.tl.simulate(simulated, n_trials=20, death=1.5, copy=True)
+        return np.mean([(cl.get.lineage_tree(adata, rng=i, **options)["event"] == "alive").any() for i in range(20)])
+
+    assert share_alive() == 1
+    assert share_alive(surviving=False) < 0.7
+
+
 def test_tree_is_consistent_and_its_newick_has_every_node(simulated):
     tree = cl.get.lineage_tree(simulated, group="myeloid", max_events=60, rng=1)
     n_children = tree["parent"].value_counts().reindex(tree["node"], fill_value=0).to_numpy()

@@ -14,6 +14,7 @@ from .._types import Data, Floats, Seed
 from ._fates import load_simulation
 from ._tidy import grid
 
+TREE_TRIES = 500
 MAX_TREE_EVENTS = 200_000
 
 
@@ -74,6 +75,7 @@ def lineage_tree(
     group: Any = "background",
     start: Any = None,
     max_events: int = 100,
+    surviving: bool = True,
     rng: Seed = 0,
     key: str = layout.DEFAULT_KEY,
 ) -> pd.DataFrame:
@@ -87,6 +89,8 @@ def lineage_tree(
         Whose rates to follow, and the founder's state (by default the simulation's first).
     max_events
         The tree is cut at the time of this event, if the simulation has not ended by then.
+    surviving
+        Pass over clones that die out, as often most do, for up to 500 tries. ``False`` gives an unbiased draw.
     rng
         Each seed gives another clone.
     key
@@ -103,7 +107,12 @@ def lineage_tree(
     end = np.array([result.settings.end_time])
     process = study.group_process(fit, positions("group", str(group), fit.groups)[0], end, result.settings.death)
     max_events = whole_number("max_events", max_events, 1, MAX_TREE_EVENTS)
-    return tree.grow(process, result.states, founder, max_events, np.random.default_rng(rng))
+    generator = np.random.default_rng(rng)
+    for _ in range(TREE_TRIES if surviving else 1):
+        clone = tree.grow(process, result.states, founder, max_events, generator)
+        if (clone["event"] == "alive").any():
+            break
+    return clone
 
 
 def newick(
@@ -112,6 +121,7 @@ def newick(
     group: Any = "background",
     start: Any = None,
     max_events: int = 100,
+    surviving: bool = True,
     rng: Seed = 0,
     key: str = layout.DEFAULT_KEY,
 ) -> str:
@@ -119,7 +129,9 @@ def newick(
 
     Nodes are named ``'<state>_<node>'``, branch lengths are times, and a differentiation is a node with one child.
     """
-    return tree.to_newick(lineage_tree(adata, group=group, start=start, max_events=max_events, rng=rng, key=key))
+    return tree.to_newick(
+        lineage_tree(adata, group=group, start=start, max_events=max_events, surviving=surviving, rng=rng, key=key)
+    )
 
 
 def _load(adata: Data, key: str) -> tuple[study.Simulation, RateFit]:

@@ -47,7 +47,7 @@ def fate_coupling(
             both.pivot(index="state1", columns="state2", values=name).reindex(index=states, columns=states)
             for name in (values, "mark")
         )
-    side = 2.4 + min(0.22 * len(states), 8)
+    side = 2.4 + _style.label_room(states) + min(0.22 * len(states), 8)
     ax = _style.axes(ax, (side + 0.9, side))
     is_signed = values != "coupling" or settings["method"] == "weinreb"
     colours = colormaps["RdBu_r" if is_signed else "Reds"].with_extremes(bad=_style.FAINT)
@@ -63,7 +63,7 @@ def fate_hierarchy(adata: Data, *, key: str = layout.DEFAULT_KEY, ax: Axes | Non
     """The tree of :func:`clades.get.fate_hierarchy`, with bootstrap support. Branch lengths mean nothing."""
     table = get.fate_hierarchy(adata, key=key)
     leaves, colours = _leaves(table), _style.state_colors(adata)
-    ax = _style.axes(ax, (4.5, 0.8 + min(0.27 * len(leaves), 14)))
+    ax = _style.axes(ax, (4.5 + _style.label_room(leaves), 0.8 + min(0.27 * len(leaves), 14)))
     place = {leaf: (0.0, float(row)) for row, leaf in enumerate(leaves)}
     for node, left, right, support in table[["node", "left", "right", "support"]].to_numpy():
         (x1, y1), (x2, y2) = place[left], place[right]
@@ -90,7 +90,7 @@ def fate_bias(
     fates = _store.params(adata, (layout.FATE_BIAS, key))["fates"]
     if fate is None and len(fates) > 1:
         biased = (table["pval_adj"] <= fdr).groupby(table["fate"]).sum()[fates]
-        ax = _style.axes(ax, (4.2, 1.0 + min(0.24 * len(fates), 12)))
+        ax = _style.axes(ax, (4.2 + _style.label_room(fates), 1.0 + min(0.24 * len(fates), 12)))
         bars = ax.barh(range(len(fates)), biased, color=[colours.get(name, _style.GREY) for name in fates])
         ax.bar_label(bars, padding=2, fontsize=8)
         ax.set_yticks(range(len(fates)), [_style.text(name) for name in fates], fontsize=9)

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .. import _store
-from .._checks import listing, unknown
+from .._checks import unknown
 from .._types import Data, Floats
 from . import _style
 
@@ -25,9 +25,7 @@ def embedding(adata: Data, basis: str | None) -> tuple[str, Floats]:
     if name is None and basis is not None and held:
         raise ValueError(unknown("embedding", basis, held))
     if name is None:
-        raise ValueError(
-            f"Run `sc.tl.umap` first, or pass `basis=`, an entry of `obsm`: {listing(held) or 'none yet'}."
-        )
+        raise ValueError("The cells have no embedding. Run `sc.tl.umap` first, or pass an entry of `obsm` as `basis=`.")
     points = np.asarray(held[name].obsm[name])
     if points.ndim != 2 or points.shape[1] < 2:
         raise ValueError(f"`obsm[{name!r}]` is no embedding: it needs two dense columns.")

@@ -18,6 +18,7 @@ from ..get import _fates as tables
 from ..get._progeny import clone_size_check as size_table
 from . import _style
 from ._embedding import embedding, without_frames
+from ._legend import side_legend
 
 MAX_PANELS = 60
 MAX_DOTS = 150_000  # more would only cover each other
@@ -37,7 +38,7 @@ def realisation(
     if "ci_low" not in table:
         table["ci_low"], table["ci_high"] = ((table["probability"] + k * table["se"]).clip(0, 1) for k in (-2, 2))
     colors, width = _state_colors(adata, result.states), 0.84 / len(states)
-    size = (float(np.clip(len(groups) * (0.09 * len(states) + 0.25), 3.8, 16)), 2.6)
+    size = (float(np.clip(len(groups) * (0.09 * len(states) + 0.25), 3.8, 16)) + _style.label_room(states), 2.6)
     panels = _style.panels(len(starts), ax, size=size, ncols=1, sharex=True, sharey=True)
     for panel, founder in zip(panels, starts, strict=True):
         rows = table[table["start"] == founder].set_index(["state", "group"])
@@ -46,7 +47,7 @@ def realisation(
             panel.bar(x, one["probability"], width, color=colors[state], label=_style.text(state))
             panel.vlines(x, one["ci_low"], one["ci_high"], color="0.2", linewidth=0.7)
         label_groups(panel, groups)
-        panel.set(title=f"From one {_style.text(founder)}", ylabel=f"P(≥ {result.settings.min_cells} cells)")
+        panel.set(title=_style.title(f"From one {founder}", 34), ylabel=f"P(≥ {result.settings.min_cells} cells)")
     panels[-1].set_ylim(bottom=0)
     panels[0].legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
     return panels[0].figure
@@ -89,9 +90,9 @@ def divisions(
         panel.margins(y=0.12)
         panel.xaxis.set_major_locator(MaxNLocator(6, integer=value == "divisions"))
         label = "Divisions before first cell" if value == "divisions" else "Time of first cell"
-        panel.set(title=_style.text(state), xlabel=label)
+        panel.set(title=_style.title(state), xlabel=label)
     panels[0].set_ylabel("Share of trials")
-    _legend(panels, [Line2D([], [], color=colors[group], label=_style.text(group)) for group in groups], ax)
+    side_legend(panels, [(Line2D([], [], color=colors[group]), group) for group in groups])
     return panels[0].figure
 
 
@@ -110,7 +111,7 @@ def clone_size_check(adata: Data, *, groups: Any = None, key: str = "default", a
             simulated, observed = (_tail(rows, column) for column in ("simulated", "observed"))
             panel.plot(*simulated, color=colors[time], drawstyle="steps-pre", linewidth=1.2)
             panel.plot(*observed, "o", color=colors[time], markersize=2.5)
-        panel.set(title=_style.text(group), xscale="log", yscale="log", ylim=(5e-4, 1.4))
+        panel.set(title=_style.title(group), xscale="log", yscale="log", ylim=(5e-4, 1.4))
         panel.set_xlim(0.8, max(panel.get_xlim()[1], 12))
         panel.set_xlabel("Sequenced cells")
         if ax is not None or panel.get_subplotspec().is_first_col():  # type: ignore[union-attr]
@@ -119,7 +120,7 @@ def clone_size_check(adata: Data, *, groups: Any = None, key: str = "default", a
     handles += [Line2D([], [], color="0.2", label="simulated")]
     if table["observed"].notna().any():
         handles += [Line2D([], [], color="0.2", marker="o", markersize=3, linestyle="", label="observed")]
-    _legend(panels, handles, ax)
+    side_legend(panels, [(handle, str(handle.get_label())) for handle in handles])
     return panels[0].figure
 
 
@@ -156,7 +157,7 @@ def fate_probabilities(
     panels = _style.panels(len(columns), ax, size=(2.6, 2.4))
     for panel, column in zip(panels, columns, strict=True):
         dots = panel.scatter(points[order, 0], points[order, 1], c=table[column].to_numpy()[order], **scatter)
-        panel.set_title(_style.text(column))
+        panel.set_title(_style.title(column))
     without_frames(panels, name)
     panels[0].figure.colorbar(dots, ax=panels, label=label, shrink=0.8 if len(panels) < 5 else 0.4, aspect=25)
     return panels[0].figure
@@ -193,11 +194,3 @@ def _group_colors(adata: Data, result: Any) -> dict[str, str]:
 def _tail(rows: pd.DataFrame, column: str) -> tuple[np.ndarray, np.ndarray]:
     rows = rows[rows[column] > 0]
     return rows["size"].to_numpy(), rows[column].to_numpy()[::-1].cumsum()[::-1]
-
-
-def _legend(panels: list[Axes], handles: list[Line2D], ax: Any) -> None:
-    """Beside the figure if it is ours, or else inside the last of the user's axes."""
-    if ax is None:
-        panels[0].figure.legend(handles=handles, frameon=False, loc="outside right upper", fontsize="small")
-    else:
-        panels[-1].legend(handles=handles, frameon=False, fontsize="small")

@@ -20,6 +20,7 @@ def lineage_tree(
     group: Any = "background",
     start: Any = None,
     max_events: int = 100,
+    surviving: bool = True,
     rng: Seed = 0,
     key: str = "default",
     ax: Axes | None = None,
@@ -28,7 +29,7 @@ def lineage_tree(
 
     The arguments are those of :func:`clades.get.lineage_tree`.
     """
-    tree = tree_table(adata, group=group, start=start, max_events=max_events, rng=rng, key=key)
+    tree = tree_table(adata, group=group, start=start, max_events=max_events, surviving=surviving, rng=rng, key=key)
     below = children(tree)
     height, waiting, n_leaves = np.zeros(len(tree)), [0], 0
     while waiting:

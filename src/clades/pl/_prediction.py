@@ -47,7 +47,7 @@ def fate_roc(adata: Data, *, fate: str | None = None, key: str = "default", ax: 
     for order, (model, (label, color, dashes)) in enumerate(MODELS.items()):
         x, y, _ = roc_curve(tables[model]["observed"], tables[model]["probability"])
         ax.plot(x, y, color=color, ls=dashes, lw=1.4, zorder=9 - order, label=f"{label} ({auc(x, y):.2f})")
-    ax.set(xlabel="False positive rate", ylabel="True positive rate", title=_style.text(fate), aspect="equal")
+    ax.set(xlabel="False positive rate", ylabel="True positive rate", title=_style.title(fate, 34), aspect="equal")
     ax.legend(title="AUROC", loc="lower right", frameon=False, fontsize="small", title_fontsize="small")
     return ax
 
@@ -84,7 +84,7 @@ def fate_calibration(
         ax.plot(x, y, marker="o", ms=3.5, color=color, ls=dashes, lw=1.2, zorder=9 - order, label=label)
         if model == "final":
             ax.vlines(x, *beta.interval(0.95, n * y + 0.5, n * (1 - y) + 0.5), color=color, lw=0.8, zorder=9)
-    ax.set(xlabel="Predicted probability", ylabel="Share of clones with the fate", title=_style.text(fate))
+    ax.set(xlabel="Predicted probability", ylabel="Share of clones with the fate", title=_style.title(fate, 34))
     ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), aspect="equal")
     ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
     return ax

@@ -33,7 +33,7 @@ def barcoding(adata: Data, *, ax: Any = None) -> Axes | list[Axes]:
     table = pd.concat([get.barcoding(adata), get.barcoding(adata, by_state=False).assign(state="all cells")])
     states = [*_store.lineage(adata).states, "no state", "all cells"]
     states = [state for state in dict.fromkeys(states) if state in set(table["state"])]
-    size = (1.4 + 0.45 * table["time"].nunique(), 1.2 + min(0.24 * len(states), 9))
+    size = (1.4 + _style.label_room(states) + 0.45 * table["time"].nunique(), 1.2 + min(0.24 * len(states), 9))
     panels = _by_sample(table, ax, size)
     for panel, rows in panels:
         shares = rows.pivot_table(index="state", columns="time", values="fraction").reindex(states)

@@ -99,7 +99,7 @@ def rates_over_time(
         colors, legend_title = {group: fitted.group_colors()[group] for group in chosen}, fitted.group_kind
         for i, (panel, (pair, name)) in enumerate(zip(axes, names.items(), strict=True)):
             _draw_curves(panel, [(curves[group, *pair], colors[group]) for group in chosen])
-            panel.set_title(_style.text(name.replace(" → ", " →\n") if len(name) > 32 else name), fontsize=8)
+            panel.set_title(_style.title(name, 32), fontsize=8)
             panel.set_ylabel("Rate per unit time" if i % ncols == 0 else "", fontsize=8)
     entries = [(Line2D([], [], color=color), name) for name, color in colors.items()]
     side_legend(axes, [*entries, (Line2D([], [], color=_style.GREY, linestyle=":"), UNSUPPORTED)], legend_title)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterable
 from typing import Any
 
@@ -49,6 +50,16 @@ def text(label: Any) -> str:
     """A user's label that matplotlib will neither read as mathematics nor drop from a legend."""
     plain = str(label).replace("$", r"\$")
     return f" {plain}" if plain.startswith("_") else plain
+
+
+def title(label: Any, width: int = 26) -> str:
+    """A user's label as ``text``, in lines that fit above a panel."""
+    return text("\n".join(textwrap.wrap(str(label), width, break_long_words=False)))
+
+
+def label_room(labels: Iterable[Any]) -> float:
+    """The inches that the longest of these tick labels needs beyond a short one."""
+    return min(0.07 * max(0, max((len(str(label)) for label in labels), default=0) - 12), 6)
 
 
 def palette(labels: Iterable[str]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from .. import _store, get
 from .._checks import positions, time_positions
 from .._store import layout
 from .._types import Data
-from ._style import FAINT, GREY, axes, colors, text
+from ._style import FAINT, GREY, axes, colors, label_room, text, title
 
 
 def rate_distribution(
@@ -107,7 +107,7 @@ def comparisons(
     def matrix(values: pd.Series) -> np.ndarray:
         return table.assign(v=values).pivot(index="rate", columns="pair", values="v").loc[names, pairs].to_numpy(float)
 
-    ax = axes(ax, (4.2 + 0.25 * len(pairs), 2 + 0.2 * len(names)))
+    ax = axes(ax, (label_room(names) + 4.2 + 0.25 * len(pairs), 2 + 0.2 * len(names)))
     ax.pcolormesh(matrix(table["supported"].map({True: 0.15})), cmap="Greys", vmin=0, vmax=1, edgecolors="white")
     limit = table.loc[table["called"], "difference"].abs().max() if table["called"].any() else 1
     mesh = ax.pcolormesh(matrix(table["difference"].where(table["called"])), cmap="RdBu_r", vmin=-limit, vmax=limit)
@@ -150,7 +150,7 @@ def _name(row: Any) -> str:
 
 
 def _title(row: pd.Series) -> str:
-    return f"{text(_name(row))} at time {row['time']:g}"
+    return title(f"{_name(row)} at time {row['time']:g}", 44)
 
 
 def _axis_label(row: pd.Series) -> str:
