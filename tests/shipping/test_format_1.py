@@ -51,6 +51,7 @@ def test_every_table_is_as_it_was(old, subtests):
 def test_the_analysis_can_go_on_from_the_file(old_file, reopen):
     adata = ad.read_h5ad(old_file)
     before = cl.get.rates(adata)["rate"]
+    assert cl.get.newick(adata).count("'") == 2 * len(cl.get.lineage_tree(adata))
     cl.tl.bootstrap(adata, n_boot=5, n_jobs=1, rng=1)
     cl.tl.simulate(adata, n_trials=10, n_draws=0, n_jobs=1)
     adata = reopen(adata)

@@ -20,6 +20,8 @@ STEM, FATES = "HSC/MPP 1", ["Ery", "Neu", "Mono"]
 CALLS = {
     "clone_calls": [{"key": "called"}],
     "fate_predictions": [{}, {"key": "applied"}],
+    "lineage_tree": [],  # trees are simulated on request, not stored
+    "newick": [],
     "params": [{"step": "fit_rates"}, {"step": "simulate"}],
     "rate_draws": [{"source": STEM, "target": "Ery"}],
     "rates": [{}, {"times": [0.5, 3]}, {"key": "neural"}],
