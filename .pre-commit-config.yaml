@@ -11,7 +11,7 @@ repos:
         name: ruff format
         entry: .venv/bin/ruff format --force-exclude
         language: system
-        types_or: [python, pyi, jupyter]
+        types_or: [python, pyi, jupyter, markdown]
       - id: mypy
         name: mypy
         entry: .venv/bin/mypy

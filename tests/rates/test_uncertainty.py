@@ -187,3 +187,8 @@ def test_plots_draw_the_stored_intervals_and_calls(compared):
     np.testing.assert_allclose(drawn, cl.get.comparisons(compared).query("time == 4 and pval_adj < 0.05")["difference"])
     with pytest.raises(ValueError, match="no edge from 'Neu' to 'Ery'"):
         cl.pl.forest(compared, "Neu", "Ery")
+
+
+def test_a_short_bootstrap_in_threads_equals_one_on_a_single_core(compared):
+    draws = [cl.get.rates(cl.tl.bootstrap(compared, n_boot=160, n_jobs=n_jobs, copy=True)) for n_jobs in (None, 1)]
+    pd.testing.assert_frame_equal(*draws, check_exact=True)
