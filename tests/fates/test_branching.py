@@ -7,6 +7,7 @@ from scipy import linalg, stats
 from clades._branching import backward, gillespie
 from clades._branching.process import process
 from clades._branching.sampling import sample_clones
+from clades._branching.study import _interval
 from clades._rates.model import Network, RateCurves
 
 
@@ -131,3 +132,10 @@ def test_a_capped_state_that_shrinks_is_followed_singly_again():
 def test_absurd_rates_are_refused():
     with pytest.raises(ValueError, match="same unit"):
         process(network(1), constant(1e3), 0, np.array([100.0]))
+
+
+def test_an_interval_spans_the_draws_and_the_estimate_that_they_are_shifted_from():
+    estimate, mean, variance = np.array([[0.5, 0.5, 0.0], [0.5, 0.47, 0.0], [0.02**2, 0.02**2, 0.0]])
+    low, high = _interval(estimate, mean, variance, 0.95)
+    np.testing.assert_allclose(low, [0.5 - 1.96 * 0.02, 0.5 - 1.96 * np.hypot(0.02, 0.03), 0], atol=1e-3)
+    np.testing.assert_allclose(high, [0.5 + 1.96 * 0.02, 0.5 + 1.96 * np.hypot(0.02, 0.03), 0], atol=1e-3)
