@@ -110,8 +110,9 @@ def test_resemblance_of_sisters_does_not_count_as_accuracy(fitted):
 
 
 def test_a_tree_survives_unless_an_unbiased_draw_is_asked_for(simulated):
+    adata = cl.tl.simulate(simulated, n_trials=20, death=1.5, copy=True)
+
     def share_alive(**options):
-        adata = cl.tl.simulate(simulated, n_trials=20, death=1.5, copy=True)
         return np.mean([(cl.get.lineage_tree(adata, rng=i, **options)["event"] == "alive").any() for i in range(20)])
 
     assert share_alive() == 1

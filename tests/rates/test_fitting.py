@@ -1,6 +1,5 @@
 import copy
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
@@ -186,14 +185,13 @@ def test_larry_fits_and_mature_cells_come_from_differentiation(larry):
 
 
 @pytest.mark.parametrize("scale", [{2: 1.0808, 4: 3.1616, 6: 8.7108}, None])
-def test_larry_ends_in_no_poor_local_optimum(real_data, scale):
-    adata = ad.read_h5ad(real_data / "larry" / "larry_in_vitro.h5ad")
-    cl.pp.setup(adata, clone_key="clone", time_key="day", state_key="cell_type")
-    cl.pp.state_graph(adata, edges=[("undiff", s) for s in adata.obs["cell_type"].cat.categories if s != "undiff"])
+def test_larry_ends_in_no_poor_local_optimum(larry, scale):
+    cl.pp.setup(larry, clone_key="clone", time_key="day", state_key="cell_type")
+    cl.pp.state_graph(larry, edges=[("undiff", s) for s in larry.obs["cell_type"].cat.categories if s != "undiff"])
     if scale:
-        cl.pp.scale_factors(adata, scale)
+        cl.pp.scale_factors(larry, scale)
     for seed in range(3):
-        cl.tl.meta_clones(adata, rng=seed)
-        cl.tl.fit_rates(adata)
+        cl.tl.meta_clones(larry, rng=seed)
+        cl.tl.fit_rates(larry)
         # A group whose basophils expand from a trickle leaves over 40, in 33 counts.
-        assert cl.get.metrics(adata).groupby("group", observed=True)["deviance"].sum().max() < 30
+        assert cl.get.metrics(larry).groupby("group", observed=True)["deviance"].sum().max() < 30

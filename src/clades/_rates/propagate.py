@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from .._parallel import over_rows
 from .._types import Floats, Ints
@@ -36,7 +37,7 @@ class Propagator:
         """
         batch, n_states, width = initial.shape
         columns = width + (values[0].size if derivatives else 0)
-        out = np.zeros((batch, len(self._stops), n_states, -(-columns // LANES) * LANES if columns > 1 else 1))
+        out = np.zeros((batch, len(self._stops), n_states, _padded(columns) if columns > 1 else 1))
         out[:, 0, :, :width] = initial
         rates = np.ascontiguousarray(self._weights @ values)
         flat = out.reshape(batch, len(self._stops), -1)
@@ -51,6 +52,11 @@ def trajectories(network: Network, curves: RateCurves, initial: Floats, start_ti
     values = curves.values.reshape(-1, *curves.values.shape[-2:])
     cells = Propagator(network, curves.knots, start_time, times)(values, initial.reshape(-1, n_states, 1))
     return cells.reshape(*initial.shape[:-1], len(times), n_states).clip(min=0)
+
+
+@register_jitable
+def _padded(columns: int) -> int:
+    return -(-columns // LANES) * LANES
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
@@ -84,9 +90,8 @@ def _advance(
             for knot in range(n_knots if derivatives else 0):
                 if weights[stop - 1, knot] > 0 or weights[stop, knot] > 0:
                     first, last = min(first, knot), knot
-            active = u(
-                min(row, -(-(width + (last + 1) * n_rates) // LANES) * LANES)
-            )  # later knots have had no effect yet
+            reached = width + (last + 1) * n_rates  # later knots have had no effect yet
+            active = u(min(row, _padded(reached)))
             span, norm, varies = stops[stop] - stops[stop - 1], 0.0, False
             for end in range(stop - 1, stop + 1):  # the largest row sum of |A|
                 outflow[:] = 0

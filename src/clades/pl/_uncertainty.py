@@ -10,6 +10,7 @@ from .. import _store, get
 from .._checks import positions, time_positions
 from .._store import layout
 from .._types import Data
+from ._fitted import rate_name
 from ._style import FAINT, GREY, axes, colors, label_room, text, title
 
 
@@ -99,7 +100,9 @@ def comparisons(
     if time is not None:
         at = times[time_positions(_store.read_times(adata, time), times)[0]]
     table = table[table["time"] == at]
-    table = table.assign(pair=table["group1"] + " − " + table["group2"], rate=[_name(r) for r in table.itertuples()])
+    table = table.assign(
+        pair=table["group1"] + " − " + table["group2"], rate=[*map(rate_name, table["source"], table["target"])]
+    )
     smallest = table["pval"].where(table["supported"], 1).groupby(table["pair"], sort=False).min()
     pairs = smallest.index[smallest.rank(method="first") <= max_pairs]
     names = table["rate"].unique()
@@ -145,12 +148,8 @@ def _group_colors(adata: Data, key: str) -> dict[str, str]:
     return colors(adata, get.params(adata, "fit_rates", key=key)["groupby"])
 
 
-def _name(row: Any) -> str:
-    return f"{row.source} growth" if row.source == row.target else f"{row.source} → {row.target}"
-
-
 def _title(row: pd.Series) -> str:
-    return title(f"{_name(row)} at time {row['time']:g}", 44)
+    return title(f"{rate_name(row['source'], row['target'])} at time {row['time']:g}", 44)
 
 
 def _axis_label(row: pd.Series) -> str:
