@@ -7,7 +7,7 @@ import torch
 from clades._neural.adamw import backpropagate
 from clades._neural.integration import Integrator, knots_for
 from clades._neural.loss import Loss
-from clades._neural.networks import Networks, tensor
+from clades._neural.networks import RateNetworks, tensor
 from clades._neural.sensitivity import jacobian
 from clades._neural.settings import Settings
 from clades._rates.bootstrap import Replicate
@@ -25,7 +25,7 @@ def parts(adata, settings):
     counts = Replicate(experiment.tallies, Estimate(smooth.curves, smooth.initial, smooth.founders, smooth.scale))
     loss = Loss(experiment.design, fit.optima, [counts], knots, settings)
     integrate = Integrator.for_rates(settings, tensor(loss.smooth_cells[:, :1], CPU), fit.network, knots, smooth.curves)
-    return Networks.from_arrays(fit.network, fit.weights, CPU), loss, integrate
+    return RateNetworks.from_arrays(fit.network, fit.weights, CPU), loss, integrate
 
 
 def test_the_jacobian_matches_finite_differences(fitted):

@@ -11,7 +11,7 @@ import torch
 from .._types import Bools, Floats, Ints
 from .integration import Integrator
 from .loss import Loss
-from .networks import Networks, tensor
+from .networks import RateNetworks, tensor
 from .settings import Settings
 
 WINDOW = 50  # epochs over which convergence is judged when there is no early stop
@@ -19,8 +19,8 @@ LEVEL = 0.02  # a loss that falls by less than this share of itself in a window 
 
 
 def train(
-    networks: Networks, loss: Loss, integrate: Integrator, settings: Settings, epochs: Iterable[int]
-) -> tuple[Networks, Bools, Ints]:
+    networks: RateNetworks, loss: Loss, integrate: Integrator, settings: Settings, epochs: Iterable[int]
+) -> tuple[RateNetworks, Bools, Ints]:
     """Each group's networks at their lowest loss, whether that had levelled off, and the epochs run."""
     layers, n_groups = [layer.requires_grad_() for layer in networks.layers], len(loss.probes)
     optimiser = torch.optim.AdamW(layers, lr=settings.learning_rate)
@@ -46,7 +46,7 @@ def train(
     return best, converged, np.full(n_groups, len(lowest) - 1)
 
 
-def backpropagate(networks: Networks, loss: Loss, integrate: Integrator) -> Floats:
+def backpropagate(networks: RateNetworks, loss: Loss, integrate: Integrator) -> Floats:
     """Leave the gradient in the layers and return each group's loss, which is NaN if either could not be found."""
     with torch.enable_grad():
         cells = integrate(networks, at=loss.sampled)

@@ -12,7 +12,7 @@ from torchdiffeq import odeint, odeint_adjoint
 
 from .._rates.model import Network, RateCurves
 from .._types import Floats, Ints
-from .networks import Equation, Networks, tensor
+from .networks import Equation, RateNetworks, tensor
 from .settings import FIXED_STEP_SOLVERS, Settings
 
 N_INTERVALS = 64
@@ -53,7 +53,7 @@ class Integrator:
         needed = np.diff(knots) * np.maximum(pace[1:], pace[:-1]) * (1 if settings.solver == "rk4" else 4)
         return cls(settings, founders, knots, np.ceil(needed).clip(1, MAX_SUBSTEPS).astype(int))
 
-    def __call__(self, networks: Networks, groups: Ints | slice = slice(None), at: Ints | None = None) -> Tensor:
+    def __call__(self, networks: RateNetworks, groups: Ints | slice = slice(None), at: Ints | None = None) -> Tensor:
         """Groups × knots × states, or only the knots ``at``. NaN where the weights cannot be integrated.
 
         ``networks`` holds only the ``groups``.

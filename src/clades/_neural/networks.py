@@ -23,7 +23,7 @@ def tensor(values: Any, device: torch.device) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Networks:
+class RateNetworks:
     """A batch of groups. Each layer is groups × (inputs + 1) × outputs, with the bias in its last row.
 
     The inputs of a hidden layer are the states' counts, then the time since barcoding. Methods take those times, and
@@ -39,7 +39,7 @@ class Networks:
     count_scale: Tensor | None = None  # the same shape: they read asinh(cells / scale), or else layer-normalised cells
 
     @classmethod
-    def from_arrays(cls, graph: Network, arrays: Mapping[str, np.ndarray], device: torch.device) -> Networks:
+    def from_arrays(cls, graph: Network, arrays: Mapping[str, np.ndarray], device: torch.device) -> RateNetworks:
         return cls(graph, **{name: tensor(array, device) for name, array in arrays.items() if name != "settings"})
 
     def as_arrays(self) -> dict[str, np.ndarray]:
@@ -53,14 +53,14 @@ class Networks:
     def device(self) -> torch.device:
         return self.edge_hidden.device
 
-    def __getitem__(self, groups: np.ndarray) -> Networks:
-        return Networks(self.graph, **{name: value[groups] for name, value in self._tensors().items()})
+    def __getitem__(self, groups: np.ndarray) -> RateNetworks:
+        return RateNetworks(self.graph, **{name: value[groups] for name, value in self._tensors().items()})
 
-    def __setitem__(self, groups: np.ndarray, other: Networks) -> None:
+    def __setitem__(self, groups: np.ndarray, other: RateNetworks) -> None:
         for name, value in self._tensors().items():
             value[groups] = getattr(other, name)
 
-    def with_outputs(self, output: Tensor) -> Networks:
+    def with_outputs(self, output: Tensor) -> RateNetworks:
         """With both output layers taken from groups × (hidden + 1) × rates."""
         edge, growth = output.tensor_split([self.graph.n_edges], dim=2)
         return replace(self, edge_output=edge.contiguous(), growth_output=growth.contiguous())
@@ -83,7 +83,7 @@ class Networks:
 class Equation:
     """The paper's Eq. 1 for torchdiffeq. It is called thousands of times, so all slicing is done beforehand."""
 
-    def __init__(self, networks: Networks) -> None:
+    def __init__(self, networks: RateNetworks) -> None:
         graph, hidden = networks.graph, torch.cat([networks.edge_hidden, networks.growth_hidden], dim=2)
         self._scale, states = networks.count_scale, np.eye(len(graph.states))
         self.parameters = [hidden[:, :-2], hidden[:, -2:-1] * networks.time_factor, hidden[:, -1:]]

@@ -12,7 +12,7 @@ from .._rates.objective import Term
 from .._types import Bools, Floats, Ints
 from .integration import Integrator
 from .loss import Loss
-from .networks import Networks, tensor
+from .networks import RateNetworks, tensor
 from .sensitivity import jacobian
 from .settings import Settings
 
@@ -22,8 +22,8 @@ DAMPING = 1e-2  # on the change of each weight, relative to the tether on one ou
 
 
 def train(
-    networks: Networks, loss: Loss, integrate: Integrator, settings: Settings, epochs: Iterable[int]
-) -> tuple[Networks, Bools, Ints]:
+    networks: RateNetworks, loss: Loss, integrate: Integrator, settings: Settings, epochs: Iterable[int]
+) -> tuple[RateNetworks, Bools, Ints]:
     """The networks, and by group whether they converged and the steps tried. Only steps that gain are taken."""
     probes, cells = tensor(loss.probes, networks.device), integrate(networks)
     output = torch.cat([networks.edge_output, networks.growth_output], dim=2)
@@ -61,7 +61,7 @@ def train(
 
 
 def _step(
-    networks: Networks, cells: Tensor, loss: Loss, groups: Ints, of_cells: Term, of_outputs: Term
+    networks: RateNetworks, cells: Tensor, loss: Loss, groups: Ints, of_cells: Term, of_outputs: Term
 ) -> tuple[Tensor, Floats]:
     """The change of the output layers, and the gain that it promises.
 

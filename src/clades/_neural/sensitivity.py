@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from .._types import Floats, Ints
-from .networks import Equation, Networks, tensor
+from .networks import Equation, RateNetworks, tensor
 
 
-def jacobian(networks: Networks, cells: Tensor, elapsed: Floats, sampled: Ints) -> Tensor:
+def jacobian(networks: RateNetworks, cells: Tensor, elapsed: Floats, sampled: Ints) -> Tensor:
     """Groups × rates × (hidden + 1) × (sampled times, states), along ``cells`` (groups × knots × states)."""
     equation, (n_groups, n_knots, n_states) = Equation(networks), cells.shape
     slopes = _state_slopes(equation, tensor(elapsed, cells.device)[:, None], cells)

@@ -12,7 +12,7 @@ from .._rates.model import knot_weights
 from .._types import Floats, Ints
 from .integration import Integrator
 from .loss import Loss
-from .networks import LAYERS, Networks, scaled, tensor
+from .networks import LAYERS, RateNetworks, scaled, tensor
 from .settings import Settings
 
 RANDOM_SPREAD = 0.005  # the authors' code halves the 0.01 of their paper
@@ -36,7 +36,7 @@ WITH_TIME = (Attempt(0.1, 1e-3, reads_time=True),)
 LOOSER = (Attempt(0.003, 1.0), Attempt(0.003, 1e3), Attempt(0.1, 1e12))
 
 
-def random_start(loss: Loss, settings: Settings, rng: np.random.Generator, device: torch.device) -> Networks:
+def random_start(loss: Loss, settings: Settings, rng: np.random.Generator, device: torch.device) -> RateNetworks:
     """The paper's: small normal weights and no biases, so that all rates begin near zero. It reads only counts."""
     n_groups, _, n_states = loss.smooth_cells.shape
     first = (n_states + 1, settings.hidden)
@@ -45,10 +45,10 @@ def random_start(loss: Loss, settings: Settings, rng: np.random.Generator, devic
     founders = tensor(loss.n_founders, device)
     scale = FROM_COUNTS[0].small_count * founders if settings.inputs == "log" else None
     named = {name: tensor(layer, device) for name, layer in zip(LAYERS, layers, strict=True)}
-    return Networks(loss.graph, **named, time_factor=torch.zeros_like(founders), count_scale=scale)
+    return RateNetworks(loss.graph, **named, time_factor=torch.zeros_like(founders), count_scale=scale)
 
 
-def smooth_start(loss: Loss, integrate: Integrator, settings: Settings, rng: np.random.Generator) -> Networks:
+def smooth_start(loss: Loss, integrate: Integrator, settings: Settings, rng: np.random.Generator) -> RateNetworks:
     """Networks that give the smooth fit's rates along its trajectory, and keep to it when they are integrated."""
     device, n_groups = integrate.founders.device, len(loss.smooth_cells)
     networks, least, unsettled = (
@@ -71,7 +71,7 @@ def smooth_start(loss: Loss, integrate: Integrator, settings: Settings, rng: np.
 
 def _imitation(
     loss: Loss, groups: Ints, attempt: Attempt, settings: Settings, rng: np.random.Generator, device: torch.device
-) -> Networks:
+) -> RateNetworks:
     cells, wanted, founders = (
         tensor(x[groups], device) for x in (loss.smooth_cells, loss.smooth_outputs, loss.n_founders)
     )
@@ -81,7 +81,7 @@ def _imitation(
     edge, growth = (
         tensor(_hidden_layer(seen.numpy(force=True), loss.elapsed, settings.hidden, rng), device) for _ in range(2)
     )
-    networks = Networks(loss.graph, edge, wanted, growth, wanted, time_factor, scale)  # the outputs follow
+    networks = RateNetworks(loss.graph, edge, wanted, growth, wanted, time_factor, scale)  # the outputs follow
     pairs = zip(networks.features(loss.elapsed, cells), wanted.tensor_split([loss.graph.n_edges], dim=2), strict=True)
     return networks.with_outputs(torch.cat([_regression(*pair, attempt.ridge) for pair in pairs], dim=2))
 

@@ -18,7 +18,7 @@ from .._types import Bools, Floats, Ints
 from . import adamw, newton
 from .integration import Integrator, knots_for
 from .loss import Loss
-from .networks import Networks, as_rates, tensor
+from .networks import RateNetworks, as_rates, tensor
 from .settings import Settings
 from .start import random_start, smooth_start
 
@@ -29,7 +29,7 @@ MAX_MISMATCH = 0.1  # of a group's cells; it is usually under 0.01
 class Trained:
     """By group, with the groups of all sets of counts end to end."""
 
-    networks: Networks
+    networks: RateNetworks
     curves: RateCurves  # the networks' rates along their own trajectory
     converged: Bools
     iterations: Ints
