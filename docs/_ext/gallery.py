@@ -1,9 +1,11 @@
-"""Draws the plots of ``plot_examples.py``, for the gallery and for each plot's page of the reference."""
+"""Draws the plots of ``plot_examples.py``, for the gallery, the reference and any page that asks for one."""
 
 import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from docutils.parsers.rst.directives.images import Figure
 
 DOCS = Path(__file__).parents[1]
 EXAMPLES = DOCS / "plot_examples.py"
@@ -86,7 +88,20 @@ def add_example(app, what, name, obj, options, lines):
         lines += ["", f".. image:: /{example.picture.relative_to(DOCS).as_posix()}", "   :class: plot", ""]
 
 
+class Plot(Figure):
+    """``{plot} pl.name`` shows that plot's picture from the gallery. The directive's text is the caption."""
+
+    def run(self):
+        example = examples().get(f"clades.{self.arguments[0]}")
+        if example is None:
+            raise self.error(f"{EXAMPLES.name} has no example of {self.arguments[0]}.")
+        self.arguments = [f"/{example.picture.relative_to(DOCS).as_posix()}"]
+        self.options = {"alt": example.name, "class": ["plot"]} | self.options
+        return super().run()
+
+
 def setup(app):
+    app.add_directive("plot", Plot)
     app.setup_extension("sphinx.ext.autodoc")
     app.connect("builder-inited", build)
     app.connect("autodoc-process-docstring", add_example, priority=600)  # after napoleon

@@ -1,15 +1,17 @@
-"""What all plots share: axes, scanpy's colours and plain text."""
+"""What all plots share: axes, sizes, scanpy's colours and plain text."""
 
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import wraps
 from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
 
 from .. import _store
 from .._clones.labels import BACKGROUND, as_text, encode
@@ -19,11 +21,61 @@ from .._types import Data
 GREY = "#8c8c8c"
 FAINT = "#d9d9d9"
 
+COLUMN, PAGE = 3.5, 7.2  # a journal's widths, in inches
+SMALL, NORMAL, LARGE = 7, 8, 9  # points: ticks, legends and notes; the names of axes; titles
+_SCHEME: Any = {
+    **dict.fromkeys(["font.size", "xtick.labelsize", "ytick.labelsize", "legend.fontsize"], SMALL),
+    **dict.fromkeys(["axes.labelsize", "legend.title_fontsize", "figure.labelsize"], NORMAL),
+    **dict.fromkeys(["axes.titlesize", "figure.titlesize"], LARGE),
+    "axes.grid": False,
+    "legend.frameon": False,
+}
+_EDITABLE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}
+SCREEN_DPI, PRINT_DPI = 130, 300
 
-def axes(ax: Axes | None, size: tuple[float, float] = (4.5, 3.5)) -> Axes:
+
+class JournalFigure(Figure):
+    """A figure that is saved with editable text, and with its points and images fine enough to print."""
+
+    def savefig(self, *args: Any, **options: Any) -> None:
+        if plt.rcParams["savefig.dpi"] == "figure":
+            options.setdefault("dpi", PRINT_DPI)
+        with plt.rc_context(_EDITABLE):
+            super().savefig(*args, **options)
+
+    def colorbar(self, *args: Any, **options: Any) -> Any:
+        bar = super().colorbar(*args, **options)
+        bar.ax.tick_params(which="both", labelsize=SMALL)
+        return bar
+
+
+def styled(plot: Callable[..., Any]) -> Callable[..., Any]:
+    """``plot``, with the shared sizes of text while it draws. The typeface stays the user's."""
+
+    @wraps(plot)
+    def draw(*args: Any, **options: Any) -> Any:
+        # Only these keys are put back. `rc_context` would also undo what a notebook sets up at its first figure.
+        before = {name: plt.rcParams[name] for name in _SCHEME}
+        plt.rcParams.update(_SCHEME)
+        try:
+            return plot(*args, **options)
+        finally:
+            plt.rcParams.update(before)
+
+    return draw
+
+
+def figure(size: tuple[float, float]) -> Figure:
+    """A new, empty figure."""
+    dpi = max(plt.rcParams["figure.dpi"], SCREEN_DPI)
+    return plt.figure(figsize=size, dpi=dpi, layout="constrained", FigureClass=JournalFigure)
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = (COLUMN, 2.8)) -> Axes:
     """The user's axes, or new ones, without the top and right spines."""
     if ax is None:
-        ax = plt.subplots(figsize=size, layout="constrained")[1]
+        ax = figure(size).subplots()
+    ax.tick_params(which="both", labelsize=SMALL)  # ticks are made when the figure is shown, after `styled` has ended
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
@@ -40,7 +92,7 @@ def panels(
     ncols = min(n, ncols)
     nrows = -(-n // ncols)
     figsize = (size[0] * ncols + 1, size[1] * nrows + 0.4)
-    grid = plt.subplots(nrows, ncols, figsize=figsize, layout="constrained", squeeze=False, **shared)[1].ravel()
+    grid = figure(figsize).subplots(nrows, ncols, squeeze=False, **shared).ravel()
     for spare in grid[n:]:
         spare.remove()
     return [axes(one) for one in grid[:n]]
