@@ -70,7 +70,7 @@ def _if_possible(label: str) -> Iterator[None]:
 
 
 def _set_columns(adata: Data, args: Namespace) -> None:
-    given = _given(args, "clone_key", "time_key", "state_key", "sample_key", "count_key", "modality")
+    given = _given(args, "clone_key", "time_key", "state_key", "sample_key", "count_key", "modality", "time_unit")
     if args.time_labels:
         given["times"] = _pairs("time_labels", args.time_labels)
     if not _store.exists(adata, layout.SETUP):
@@ -78,6 +78,7 @@ def _set_columns(adata: Data, args: Namespace) -> None:
     elif given:
         stored = _store.load(adata, layout.SETUP, _store.Setup)
         kept = {name: value for name, value in vars(stored).items() if name.endswith("_key") or name == "modality"}
+        kept["time_unit"] = _store.params(adata, layout.SETUP).get("time_unit")
         pp.setup(adata, **{**kept, "times": stored.time_mapping, **given})
 
 

@@ -83,6 +83,7 @@ def _add_columns(run: argparse.ArgumentParser) -> None:
     ):
         group.add_argument(f"--{name}-key", f"--{name}", metavar="COLUMN", help=text)
     group.add_argument("--time-labels", nargs="+", metavar="LABEL=TIME", help="numbers for labels: early=2 late=6")
+    group.add_argument("--time-unit", metavar="UNIT", help="hour, day, week or the like, if the labels do not say it")
     group.add_argument("--modality", help="the modality of a MuData that holds the genes")
 
 

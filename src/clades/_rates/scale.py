@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import isclose
+from typing import Literal
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from .._clones.lineage import CloneCounts
 from .._types import Floats, Labels
 
 EVERY_SAMPLE = ""
+Field = Literal["value", "sequenced_share", "replated_share"]
 
 
 @dataclass(frozen=True)
@@ -19,26 +22,30 @@ class Amounts:
     sample: Labels  # EVERY_SAMPLE where one number serves all
     time: Floats
     value: Floats
+    # Where the dish was counted, the shares of its cells that were sequenced and put back (NaN where it was not split).
+    sequenced_share: Floats | None = None
+    replated_share: Floats | None = None
 
-    def of_sample(self, sample: str) -> dict[float, float]:
-        """The numbers of one sample, by time."""
+    def of_sample(self, sample: str, field: Field = "value") -> dict[float, float]:
+        """The numbers of one sample, by time. A field that was not filled gives NaN."""
         rows = (self.sample == sample) | (self.sample == EVERY_SAMPLE)
-        return dict(zip(self.time[rows].tolist(), self.value[rows].tolist(), strict=True))
+        values = np.full(len(rows), np.nan) if getattr(self, field) is None else getattr(self, field)
+        return dict(zip(self.time[rows].tolist(), values[rows].tolist(), strict=True))
 
-    def by_library(self, data: CloneCounts, what: str) -> Floats:
+    def by_library(self, data: CloneCounts, what: str, field: Field = "value") -> Floats:
         """The number for each library, or an error that names the one without."""
         values = np.empty(len(data.library_time))
         for library, (sample, time) in enumerate(
             zip(data.samples[data.library_sample], data.library_time, strict=True)
         ):
-            known = self.of_sample(sample)
-            if time not in known:
+            known = [value for at, value in self.of_sample(sample, field).items() if isclose(at, time, rel_tol=1e-6)]
+            if not known:
                 where = f" of sample {sample!r}" if len(data.samples) > 1 else ""
                 raise ValueError(
                     f"There is no {what} for time {time:g}{where}. "
                     "Give `cl.pp.scale_factors` one for every sampled time."
                 )
-            values[library] = known[time]
+            values[library] = known[0]
         return values
 
 

@@ -1,7 +1,7 @@
 """The only code that knows where things live in an AnnData or MuData."""
 
 from . import layout
-from .cells import Setup, clone_groups, expression, lineage, read_lineage, read_times
+from .cells import Setup, clone_groups, expression, lineage, read_lineage, read_times, time_unit
 from .columns import column, has_column, modalities
 from .results import Ref, all_or_nothing, discard, exists, is_subset, keys, load, outdated, params, save
 
@@ -26,4 +26,5 @@ __all__ = [
     "read_lineage",
     "read_times",
     "save",
+    "time_unit",
 ]

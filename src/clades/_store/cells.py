@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from .._checks import listing, unknown
-from .._clones.labels import BACKGROUND, encode, is_no_clone, parse_times
+from .._clones.labels import BACKGROUND, column_unit, encode, is_no_clone, parse_times
 from .._clones.lineage import Lineage
 from .._types import Data, Floats, Ints, Labels
 from . import layout
-from .columns import column, modalities
-from .results import load
+from .columns import column, has_column, modalities
+from .results import exists, load, params
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -29,7 +29,7 @@ class Setup:
     """Which columns hold what. Results that rest on it watch every field that ends in ``_key``."""
 
     clone_key: str
-    time_key: str
+    time_key: str | None  # None for one snapshot, whose time is 0
     state_key: str
     sample_key: str | None
     count_key: str | None
@@ -37,6 +37,7 @@ class Setup:
     modality: str | None
     time_labels: Labels  # the user's own mapping
     time_values: Floats
+    converted_to: str | None = None  # the unit, only where it changes the numbers that the labels say
 
     @property
     def time_mapping(self) -> dict[str, float]:
@@ -50,7 +51,21 @@ def lineage(data: Data) -> Lineage:
 
 def read_times(data: Data, times: object) -> Floats:
     """Times that a user gives as an argument, as numbers; the labels of the time column work too."""
-    return parse_times(times, load(data, layout.SETUP, Setup).time_mapping)
+    return parse_times(times, load(data, layout.SETUP, Setup).time_mapping, time_unit(data))
+
+
+def time_unit(data: Data) -> str | None:
+    """The unit of every time, from "minute" to "year", where the user, the labels or the column's name say it."""
+    if not exists(data, layout.SETUP):
+        return None
+    # The unit is kept among the arguments, so that naming it leaves every result up to date.
+    setup, given = load(data, layout.SETUP, Setup), params(data, layout.SETUP).get("time_unit")
+    if given or setup.time_key is None or not has_column(data, setup.time_key):
+        return given
+    try:
+        return column_unit(setup.time_key, encode(column(data, setup.time_key))[1], setup.time_mapping)
+    except ValueError:  # labels that disagree say no unit
+        return None
 
 
 def read_lineage(data: Data, setup: Setup) -> Lineage:
@@ -113,6 +128,8 @@ def expression(data: Data) -> AnnData:
 
 
 def _times(data: Data, setup: Setup) -> tuple[Ints, Floats]:
+    if setup.time_key is None:
+        return np.zeros(data.n_obs, dtype=np.int64), np.zeros(1)
     values = column(data, setup.time_key)
     if (distinct := values.nunique()) > min(MAX_TIMES, max(12, len(values) // 2)):
         raise ValueError(
@@ -120,7 +137,7 @@ def _times(data: Data, setup: Setup) -> tuple[Ints, Floats]:
             f"name the time at which each cell was sampled (at most {MAX_TIMES} times)."
         )
     code, labels = encode(values)
-    times, index = np.unique(parse_times(labels, setup.time_mapping), return_inverse=True)
+    times, index = np.unique(parse_times(labels, setup.time_mapping, setup.converted_to), return_inverse=True)
     return np.append(index, -1)[code], times
 
 

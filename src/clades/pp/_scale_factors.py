@@ -76,13 +76,16 @@ def scale_factors(
     values = record.by_library(data, "scale factor" if name == "factors" else f"value in `{name}`")
     if name != "factors":
         samples = data.samples[data.library_sample]
+        cells, kept_share = _sequenced(adata, data, sequenced), np.full(len(values), np.nan)
+        shares = (cells / values, kept_share) if total_cells is not None else ()
         if replated is not None:
             kept = _amounts(adata, data, "replated", replated)
-            libraries = zip(samples, data.library_time, strict=True)
-            values *= [dilution(record.of_sample(s), kept.of_sample(s), time) for s, time in libraries]
+            for library, (sample, time) in enumerate(zip(samples, data.library_time, strict=True)):
+                kept_share[library] = kept.of_sample(sample).get(time, np.nan) / values[library]
+                values[library] *= dilution(record.of_sample(sample), kept.of_sample(sample), time)
         if fold_expansion is not None:
             values *= initial_cells or data.background_founders()[data.library_sample]
-        record = Amounts(samples, data.library_time, values / _sequenced(adata, data, sequenced))
+        record = Amounts(samples, data.library_time, values / cells, *shares)
     _store.save(adata, layout.SCALE_FACTORS, record, params={"source": name, "split": replated is not None})
     return adata if copy else None
 

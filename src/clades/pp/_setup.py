@@ -2,14 +2,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from .. import _store
 from .._checks import listing, unknown, warn
-from .._clones.labels import as_text, parse_times
+from .._clones.labels import MINUTES, as_text, as_unit, column_unit, encode, parse_times, time_label, unit_named, words
 from .._store import layout
+from .._store.cells import MAX_TIMES
 from .._types import Data
 from ._add_clones import listed_clones
 from ._clone_sources import Tied, is_free, matrices, save_clones
@@ -26,9 +27,10 @@ def setup(
     adata: Data,
     *,
     clone_key: str | None = None,
-    time_key: str | None = None,
+    time_key: str | Literal[False] | None = None,
     state_key: str | None = None,
     times: Mapping[Any, float] | None = None,
+    time_unit: str | None = None,
     sample_key: str | None = None,
     count_key: str | None = None,
     founders_key: str | None = None,
@@ -45,11 +47,15 @@ def setup(
         Columns of ``obs``. Each may be left out if one column has a usual name, such as ``clone``, ``day``,
         ``cell_type`` or CoSpar's ``time_info`` and ``state_info``. Cells whose clone is NaN, ``""``, ``"NA"``,
         ``"Clone_nan"``, ``-1`` or the like have no barcode. Times such as ``"D3"`` and ``"Day10"`` become numbers.
+        With no column of times, or ``time_key=False``, the cells are one snapshot at time 0.
 
         ``clone_key`` may also name a cells × clones matrix in ``obsm``, or a modality that is one; without a column
         of clones, ``obsm["X_clone"]`` is taken. Cells in several clones are treated as in :func:`add_clones`.
     times
         Numbers for time labels, such as ``{"early": 2, "late": 6}``. They override what a label says.
+    time_unit
+        ``"minute"``, ``"hour"``, ``"day"``, ``"week"``, ``"month"`` or ``"year"``. By default, what the labels or the
+        column's name say. Labels in other units are converted to it, with 365.25 days to a year of 12 equal months.
     sample_key
         Separate cultures, each with its own founders, scale factors and sampling times.
     count_key
@@ -70,23 +76,24 @@ def setup(
     mods = _store.modalities(adata)
     if modality is not None and modality not in mods:
         raise ValueError(unknown("modality", modality, mods))
-    times = dict(times or {})
+    times, time_unit = dict(times or {}), as_unit(time_unit)
     record = _store.Setup(
         clone_key=_column_name(adata, "clone_key", clone_key),
-        time_key=_column_name(adata, "time_key", time_key),
+        time_key=_time_column(adata, time_key),
         state_key=_column_name(adata, "state_key", state_key),
         sample_key=sample_key,
         count_key=count_key,
         founders_key=founders_key,
         modality=modality,
         time_labels=np.array([as_text(label) for label in times], dtype=object),
-        time_values=parse_times(times.values()),
+        time_values=parse_times(times.values(), unit=time_unit),
     )
+    record = replace(record, converted_to=_conversion(adata, record, time_unit))
     with _store.all_or_nothing(adata):
         if record.clone_key in matrices(adata) and not _store.has_column(adata, record.clone_key):
             record = replace(record, clone_key=_write_clones(adata, record.clone_key, sample_key))
         _check(adata, record)
-        _store.save(adata, layout.SETUP, record, params=asdict(record))
+        _store.save(adata, layout.SETUP, record, params=asdict(record) | {"time_unit": time_unit})
     return adata if copy else None
 
 
@@ -100,10 +107,38 @@ def _write_clones(adata: Data, source: str, sample_key: str | None) -> str:
     return column
 
 
+def _columns(adata: Data) -> list[str]:
+    return list(dict.fromkeys(name for table in (adata, *_store.modalities(adata).values()) for name in table.obs))
+
+
+def _time_column(adata: Data, given: str | Literal[False] | None) -> str | None:
+    columns = _columns(adata)
+    if given is not None or any(str(name).lower() in USUAL_NAMES["time_key"] for name in columns):
+        return None if given is False else _column_name(adata, "time_key", given)
+    if likely := [name for name in columns if unit_named(name) or {"time", "timepoint", "stage"} & set(words(name))]:
+        raise ValueError(
+            f"Pass `time_key=`, the column that says when cells were sampled, perhaps {listing(likely)}; "
+            "or `time_key=False` if they are one snapshot."
+        )
+    return None
+
+
+def _conversion(adata: Data, record: _store.Setup, unit: str | None) -> str | None:
+    """The unit, if the labels must be converted to it."""
+    if record.time_key is None or (values := _store.column(adata, record.time_key)).nunique() > MAX_TIMES:
+        return None
+    labels = [label for label in encode(values)[1] if label not in record.time_mapping]
+    if unit is None:
+        column_unit(record.time_key, labels, record.time_mapping)  # refuses labels that disagree
+        return None
+    clocks = {label.clock for label in map(time_label, labels) if label and label.number}
+    return unit if clocks & {*MINUTES, "m"} - {unit} else None
+
+
 def _column_name(adata: Data, argument: str, given: str | None) -> str:
     if given is not None:
         return given
-    columns = dict.fromkeys(name for table in (adata, *_store.modalities(adata).values()) for name in table.obs)
+    columns = _columns(adata)
     found = [name for name in columns if str(name).lower() in USUAL_NAMES[argument]]
     if COSPAR[argument] in found or (not found and COSPAR[argument] in matrices(adata)):
         return COSPAR[argument]
