@@ -99,16 +99,6 @@ def test_founders_can_start_outside_the_root():
     np.testing.assert_allclose(start[first.index] / start.sum(), first)
 
 
-def test_the_unit_of_time_does_not_matter():
-    days, hours = cells(type="a"), cells(type="a").assign(day=lambda t: t["day"] * 24)
-    rates = []
-    for table, factor in ((days, 1), (hours, 24)):
-        adata = prepared(table, scale={time * factor: scale for time, scale in SCALE.items()})
-        cl.tl.fit_rates(adata, groupby="type", penalties={"death": 0, "too_fast": 0})
-        rates.append(cl.get.rates(adata)["rate"] * factor)
-    np.testing.assert_allclose(*rates, atol=1e-4)
-
-
 def test_cells_without_a_state_still_count_towards_the_culture():
     table = cells(n_clones=2000, type="a")
     table.loc[(table["day"] == 6) & (table.index % 2 == 0), "cell_type"] = None

@@ -96,11 +96,12 @@ def test_gradient_matches_finite_differences(scaled, mode, initial):
         ("progenitor_death", 4),
     ],
 )
-def test_each_penalty_is_that_of_equation_five(name, value):
+@pytest.mark.parametrize("unit", [1, 0.05])
+def test_each_penalty_is_that_of_equation_five(name, value, unit):
     off = dict.fromkeys(["too_fast", "terminal_growth", "death", "progenitor_death"], 0)
     growth, terminal, progenitor, empty = np.array([[0, 1, 1], [0, 0, 1], [0, 1, 0], [1, 1, 0]], dtype=bool)
-    weights = PenaltyWeights.read(off | {name: 2})
-    penalties = Penalties(weights, growth, terminal, progenitor, empty[None, None], np.ones(1), np.zeros((1, 3)))
+    weights = PenaltyWeights.read(off | {"max_rate": 6, name: 2}).in_units_of(unit, interval=1)
+    penalties = Penalties(weights, growth, terminal, progenitor, empty[None, None], np.ones(1), np.zeros((1, 3)), unit)
     assert penalties(np.array([[[3.0, -4.0, 7.0]]])).value == pytest.approx(2 * value, abs=0.03)
 
 

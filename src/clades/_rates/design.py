@@ -45,6 +45,7 @@ class Design:
         self.unit = 6 / (self.times[-1] - options.start_time)  # a typical rate, whatever the unit of time
 
         stops = np.unique([options.start_time, *self.times])
+        self._weights = options.penalties.in_units_of(self.unit, np.diff(stops).min())
         picked = np.linspace(0, len(stops) - 1, 1 if options.mode == "constant" else min(len(stops), MAX_KNOTS))
         self.knots = stops[picked.round().astype(int)]
         self._propagate = Propagator(self.network, self.knots, options.start_time, self.times)
@@ -117,13 +118,14 @@ class Design:
         )
         in_culture = tally.counts.sum(axis=2) @ self.scale
         return Penalties(
-            self.options.penalties,
+            self._weights,
             growth=self.is_growth,
             terminal=self.is_growth & self.graph.terminal[source],
             progenitor=self.is_growth & self.graph.progenitors[source],
             empty=cells[..., source] == 0,
             share=in_culture / in_culture.sum(),
             background=None if background is None else background.at(times),
+            unit=self.unit,
         )
 
     def estimate(self, theta: Floats, tally: Tally) -> Estimate:

@@ -73,13 +73,12 @@ def starting_point(design: Design, tally: Tally) -> Floats:
     theta = centre(design, tally)
     exposure = (tally.seen * (1 + tally.unseen[:, None]))[:, design.library_sample] / design.scale
     log_size = np.log((tally.counts.sum(axis=2) + 0.5) / exposure.clip(min=1e-9))
-    elapsed = (tally.weight.any(axis=2) & (exposure > 0)) * (
-        design.times[design.library_time] - design.options.start_time
-    )
+    elapsed = design.unit * (design.times[design.library_time] - design.options.start_time)
+    elapsed = elapsed * (tally.weight.any(axis=2) & (exposure > 0))
     growth = (elapsed * log_size).sum(axis=1) / (elapsed**2).sum(axis=1).clip(min=1e-9)
     network = design.network
     outflow = TYPICAL_EDGE * np.bincount(network.source, minlength=len(network.states))
-    by_state = (growth[:, None] / design.unit + outflow) * (kinds(design)[network.n_edges : -2] != END_GROWTH)
+    by_state = (growth[:, None] + outflow) * (kinds(design)[network.n_edges : -2] != END_GROWTH)
     theta[:, np.flatnonzero(np.tile(design.is_growth, len(design.knots)))] = np.tile(by_state, len(design.knots))
     return theta
 

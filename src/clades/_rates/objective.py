@@ -18,7 +18,10 @@ from .._checks import one_of
 from .._types import Bools, Floats
 
 STRAY_CELLS = 1e-6  # keeps the likelihood finite where the model expects no cells at all
-CORNER = 0.01  # norms are rounded off over this width, in rate units
+CORNER = 0.01  # norms are rounded off over this share of a typical rate
+# The defaults follow from the sampled times, so that the unit of time changes nothing.
+WEIGHTS = {"too_fast": 1.0, "terminal_growth": 1.0, "death": 0.035, "progenitor_death": 0.7}  # over a typical rate
+MOST_EVENTS = 15.0  # for a cell, in the shortest interval between samples; counts cannot tell faster rates apart
 
 
 class Term(NamedTuple):
@@ -42,27 +45,33 @@ def likelihood(observed: Floats, expected: Floats, weight: Floats) -> Term:
 
 @dataclass(frozen=True)
 class PenaltyWeights:
-    """The weights of the paper's Eq. 5, in its order."""
+    """The weights of the paper's Eq. 5, in its order and in the user's unit of time. None stands for the default."""
 
-    too_fast: float = 1.0  # l0: any rate above max_rate
-    terminal_growth: float = 3.0  # l1: growth of terminal states
+    too_fast: float | None = None  # l0: any rate above max_rate
+    terminal_growth: float | None = None  # l1: growth of terminal states
     empty_state: float = 0.0  # l2: rates of states without cells
     background: float = 0.0  # l3: the groups' weighted mean against the background
-    death: float = 0.1  # l4: negative growth
-    progenitor_death: float = 2.0  # l5: negative growth of progenitors
-    max_rate: float = 6.0
+    death: float | None = None  # l4: negative growth
+    progenitor_death: float | None = None  # l5: negative growth of progenitors
+    max_rate: float | None = None
 
     @classmethod
     def read(cls, given: Mapping[str, float] | str | None) -> PenaltyWeights:
         """The defaults with the user's changes, or the paper's own weights for ``"paper"``."""
         if isinstance(given, str):
             one_of("set of penalties", given, ["paper"])
-            return cls(1.0, 0.5, 0.5, 0.5, 0.1, 1.0)
+            return cls(1.0, 0.5, 0.5, 0.5, 0.1, 1.0, 6.0)
         for name, weight in (given or {}).items():
             one_of("penalty", name, [field.name for field in fields(cls)])
             if not 0 <= weight < np.inf:
                 raise ValueError(f"The penalty {name!r} must be a number that is zero or more, not {weight!r}.")
         return cls(**{name: float(weight) for name, weight in (given or {}).items()})
+
+    def in_units_of(self, unit: float, interval: float) -> dict[str, float]:
+        """Each value, for rates in multiples of ``unit`` and samples that are at least ``interval`` apart."""
+        given = {name: value * unit for name, value in vars(self).items() if value is not None}
+        fastest = MOST_EVENTS / interval if self.max_rate is None else self.max_rate
+        return WEIGHTS | given | {"max_rate": fastest / unit}
 
 
 @dataclass(frozen=True)
@@ -72,42 +81,43 @@ class Penalties:
     A curvature is that of the lowest parabola that lies above the term, so that a Newton step cannot overshoot.
     """
 
-    weights: PenaltyWeights
+    weights: Mapping[str, float]  # for rates in multiples of `unit`
     growth: Bools  # by rate
     terminal: Bools  # by rate
     progenitor: Bools  # by rate
     empty: Bools  # groups × times × rates: no cell of the rate's source was sequenced
     share: Floats  # by group: its share of the cells
     background: Floats | None = None  # times × rates
+    unit: float = 1.0  # a typical rate
 
     def __call__(self, rates: Floats) -> Term:
-        w = self.weights
-        parts = [self._hinges(rates), _length(rates, self.growth & (rates < 0), w.death)]
-        if w.empty_state:
-            parts.append(_length(rates, self.empty, w.empty_state))
-        if self.tie_groups:
+        w, rates = self.weights, rates / self.unit
+        parts = [self._hinges(rates), _length(rates, self.growth & (rates < 0), w["death"])]
+        if w["empty_state"]:
+            parts.append(_length(rates, self.empty, w["empty_state"]))
+        if self.background is not None and self.tie_groups:
             share = self.share[:, None, None]
-            gap = (share * rates).sum(axis=0) - self.background
+            gap = (share * rates).sum(axis=0) - self.background / self.unit
             size = np.hypot(gap, CORNER)
-            parts.append(Term(*(w.background * share * x for x in (size, gap / size, 1 / size))))
+            parts.append(Term(*(w["background"] * share * x for x in (size, gap / size, 1 / size))))
         value, gradient, curvature = (sum(part[i] for part in parts) / rates.shape[1] for i in range(3))
-        return Term(value.sum(axis=(1, 2)), gradient, curvature)
+        return Term(value.sum(axis=(1, 2)), gradient / self.unit, curvature / self.unit**2)
 
     @property
     def tie_groups(self) -> bool:
         """Whether one group's penalty depends on the rates of the others."""
-        return self.weights.background > 0 and self.background is not None
+        return self.weights["background"] > 0 and self.background is not None
 
     @cached_property
     def _limits(self) -> tuple[Floats, Floats, Floats]:
         """For each one-sided penalty: its threshold, the side that is penalised, and its weight by rate."""
         w = self.weights
         weight = [
-            np.full(len(self.growth), w.too_fast),
-            w.terminal_growth * self.terminal,
-            w.progenitor_death * self.progenitor,
+            np.full(len(self.growth), w["too_fast"]),
+            w["terminal_growth"] * self.terminal,
+            w["progenitor_death"] * self.progenitor,
         ]
-        threshold, side = np.array([[w.max_rate, 0, 0], [1, 1, -1]])[..., None, None, None]
+        threshold, side = np.array([[w["max_rate"], 0, 0], [1, 1, -1]])[..., None, None, None]
         return threshold, side, np.array(weight)[:, None, None] / 2
 
     def _hinges(self, rates: Floats) -> Term:
