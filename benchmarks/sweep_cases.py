@@ -176,6 +176,7 @@ FOLLOWERS = {
     "tl.predict_expression": """
         get.expression_predictions get.expression_metrics pl.predicted_expression pl.expression_distributions""",
     "tl.search_models": "get.model_search",
+    "tl.encode": "get.encoder_metrics",
 }
 
 # The arguments of the cases that take more than the AnnData.
@@ -190,7 +191,7 @@ OPTIONS = {
     "get.signature_expression": lambda e: {"genes": list(e.adata.var_names[:4])},
     "tl.bootstrap": lambda e: {"n_boot": N_REPLICATES},
     "tl.compare_rates": lambda e: {"n_null": N_REPLICATES},
-    "tl.encode": lambda e: {"max_steps": 500, "key_added": "encoded"},
+    "tl.encode": lambda e: {"max_steps": 500},
     "tl.predict_fate": lambda e: {"n_folds": 2, "fate_key": "clone_type"},
     "tl.predict_expression": lambda e: {"n_folds": 2},
     "tl.search_models": lambda e: {"n_trials": 1, "fate_key": "clone_type"},

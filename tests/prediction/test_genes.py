@@ -129,9 +129,9 @@ def test_a_time_in_between_is_imputed_and_the_model_applies_to_new_data(experime
 
 def test_an_encoder_needs_no_setup_and_applies_by_gene_name(analysed, reopen):
     adata = ad.AnnData(analysed.X, var=analysed.var[[]])
-    assert cl.tl.encode(adata, n_latent=3, n_genes=30, max_steps=20, copy=True).obsm["X_clades"].shape == (760, 3)
+    assert cl.tl.encode(adata, n_latent=3, n_genes=30, max_steps=0, copy=True).obsm["X_clades"].shape == (760, 3)
     assert not adata.obsm
-    cl.tl.encode(adata, n_latent=3, n_genes=30, max_steps=20)
+    cl.tl.encode(adata, n_latent=1, n_genes=30, max_steps=100)
     new = ad.AnnData(adata.X[:9, ::-1].toarray(), var=adata.var[::-1])
     cl.tl.encode(new, reference=reopen(adata))
     np.testing.assert_allclose(new.obsm["X_clades"], adata.obsm["X_clades"][:9], atol=1e-4)

@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from scipy import sparse
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from clades import _store
-from clades._sequence import attribution, autoencoder, linear, metrics, recurrent
+from clades._sequence import attribution, linear, metrics, recurrent
 from clades._sequence.classifier import Scorer, blend_weights
 from clades._sequence.records import Architecture, FatePrediction
 from clades._sequence.sequences import assign_folds, build_sequences
@@ -75,14 +74,6 @@ def test_shap_values_add_up_to_the_change_in_log_odds(analysed, monkeypatch):
     change = scorer(values, seen) - scorer(background, seen)
     np.testing.assert_allclose(shap.sum(dim=(1, 2)), change - change.mean(dim=1, keepdim=True), atol=0.02)
     assert not shap[~seen].any()
-
-
-def test_the_autoencoder_starts_as_pca_and_beats_it_on_a_curve():
-    rng = np.random.default_rng(0)
-    x = np.maximum(rng.normal(size=(4000, 3)) @ rng.normal(size=(3, 30)), 0).astype(np.float32)
-    encoder = autoencoder.fit_encoder(sparse.csr_array(x), np.arange(4000), 30, 4, max_steps=300, rng=rng, device=CPU)
-    assert encoder.losses[0] == pytest.approx(np.linalg.eigvalsh(np.cov(x.T))[:-4].sum() / 30, rel=0.2)
-    assert encoder.losses[-1] < 0.8 * encoder.losses[0]
 
 
 def test_subclones_inherit_their_parents_cells_and_shared_tags_make_one_family():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import leaky_relu
+from torch.nn.functional import leaky_relu, pad, silu
 
 from .._matrices import Matrix, batches, dense, variable_genes
 from .._types import Floats, Ints
@@ -19,7 +19,10 @@ BATCH = 256
 PCA_CELLS = 8_000
 VALIDATION_CELLS = 1_000
 MIN_CELLS = 10
-_ENCODING = ("project", "encode_in", "encode_bias", "encode_out")
+MAX_CELLS = 100_000  # to train on
+HIDDEN = 128
+RATE = 3e-3
+LEAST_GAIN = 0.01  # of PCA's error; for less, the network is not worth keeping
 
 
 def fit_encoder(
@@ -33,7 +36,11 @@ def fit_encoder(
     device: torch.device,
     on_check: Callable[[], Any] = tuple,
 ) -> Encoder:
-    """Choose variable genes and train on ``cells``, which are made dense one batch at a time."""
+    """Choose variable genes and train on ``cells``, which are made dense one batch at a time.
+
+    The network reads and rebuilds the leading principal components, a few times as many as it keeps. A curve among
+    the genes is a curve among those, and weights on single genes would learn the genes' noise first.
+    """
     if len(cells) < MIN_CELLS:
         raise ValueError(f"The encoder needs at least {MIN_CELLS} cells to learn from, but has {len(cells)}.")
     cells = rng.permutation(cells)
@@ -45,23 +52,62 @@ def fit_encoder(
 
     mean, covariance = _covariance(read, cells[:PCA_CELLS], len(genes))
     spread = float(covariance.diagonal().mean().sqrt()) or 1.0
-    start = _as_pca(covariance, min(n_latent, len(genes)), rng)
-    validation = (read(held_out) - mean) / spread
+    n_latent, wide = min(n_latent, len(genes)), min(max(3 * n_latent, 64), len(genes))
+    axes = principal_axes(covariance.matmul, tensor(rng.standard_normal((len(genes), wide)), device))
+    validation = read(held_out) - mean
+    missed = (validation - validation @ axes @ axes.T).square().mean()  # by every model, since all rebuild only `axes`
+    pca_error = float(missed + (validation @ axes[:, n_latent:]).square().sum(dim=1).mean() / len(genes))
 
-    def error(weights: Weights, values: Tensor) -> Tensor:
-        single = {name: value[0] for name, value in weights.items()}
-        return torch.nn.functional.mse_loss(_decode(single, _encode(single, values)), values)[None]
+    weights, errors = _as_pca(axes[:, :n_latent]), np.array([pca_error], dtype=np.float32)
+    if max_steps and pca_error - missed > max(LEAST_GAIN * pca_error, 1e-8 * spread**2):
+        some = cells[: min(MAX_CELLS, max_steps * BATCH // 4)]
+        components = torch.cat([(read(rows) - mean) @ axes for rows in batches(some, matrix.shape[1])])
+        unit = len(genes) * pca_error
+        bend, losses = _learn_bend(components, validation @ axes, n_latent, unit, max_steps, rng, on_check)
+        if losses[0] - losses[-1] >= LEAST_GAIN:
+            weights = {"project": axes, **bend, "encode_in": bend["encode_in"] * spread}
+            weights["encode_out"] = bend["encode_out"] / spread
+            errors = array(missed + pca_error * losses)
+    return Encoder(genes, array(mean), spread, {name: array(w).copy() for name, w in weights.items()}, errors)
 
-    check_every = int(np.clip(len(cells) // BATCH, 8, 40))  # an epoch, within reason
-    weights, losses = train(
-        {name: value[None] for name, value in start.items()},
-        lambda weights, _: error(weights, (read(rng.choice(cells, min(BATCH, len(cells)))) - mean) / spread),
-        lambda weights, _: error(weights, validation),
-        Schedule(rate=2e-3, decay=0, max_steps=max_steps, check_every=check_every, patience=3, min_gain=2e-4),
+
+def _learn_bend(
+    components: Tensor,
+    validation: Tensor,
+    n_latent: int,
+    unit: float,
+    max_steps: int,
+    rng: np.random.Generator,
+    on_check: Callable[[], Any],
+) -> tuple[Weights, Tensor]:
+    """What the encoder adds to the leading components, and the validation loss at each check, as shares of ``unit``."""
+    device, wide = components.device, components.shape[1]
+    size = components[:, :n_latent].square().mean().sqrt()
+    components, validation = components / size, validation / size
+    start = {  # both bends give zero, so this is PCA
+        "encode_in": uniform(rng, wide, wide, HIDDEN),
+        "encode_bias": uniform(rng, 12, HIDDEN),
+        "encode_out": np.zeros((HIDDEN, n_latent)),
+        "decode_in": uniform(rng, n_latent, n_latent, HIDDEN),
+        "decode_bias": uniform(rng, 3, HIDDEN),
+        "decode_across": uniform(rng, HIDDEN, HIDDEN, HIDDEN),
+        "decode_out": np.zeros((HIDDEN, wide)),
+    }
+
+    def loss(stacked: Weights, values: Tensor) -> Tensor:
+        weights = {name: value[0] for name, value in stacked.items()}
+        error = _decode(weights, _bent(weights, values)) - values
+        return (error.square().sum(dim=1).mean() * size**2 / unit)[None]
+
+    best, losses = train(
+        {name: tensor(value, device)[None] for name, value in start.items()},
+        lambda weights, _: loss(weights, components[rng.integers(len(components), size=BATCH)]),
+        lambda weights, _: loss(weights, validation),
+        Schedule(rate=RATE, decay=0, max_steps=max_steps, check_every=min(25, max_steps), patience=6, min_gain=2e-3),
         on_check,
     )
-    kept = {name: array(weights[name][0]).copy() for name in _ENCODING}
-    return Encoder(genes, array(mean), spread, kept, array(losses[:, 0]) * spread**2)
+    bend = {"encode_in": best["encode_in"] / size, "encode_bias": best["encode_bias"]}
+    return {name: w[0] for name, w in (bend | {"encode_out": best["encode_out"] * size}).items()}, losses[:, 0]
 
 
 def encoding(encoder: Encoder, device: torch.device) -> Callable[[Tensor], Tensor]:
@@ -69,7 +115,7 @@ def encoding(encoder: Encoder, device: torch.device) -> Callable[[Tensor], Tenso
     weights = {name: tensor(value, device) for name, value in encoder.weights.items()}
     weights["project"] = weights["project"] / encoder.spread
     mean = tensor(encoder.mean, device)
-    return lambda values: _encode(weights, values - mean)
+    return lambda values: _bent(weights, (values - mean) @ weights["project"])
 
 
 def encode_cells(encoder: Encoder, matrix: Matrix, absent: Ints, device: torch.device) -> Floats:
@@ -83,15 +129,15 @@ def encode_cells(encoder: Encoder, matrix: Matrix, absent: Ints, device: torch.d
     return np.concatenate(latent)
 
 
-def _encode(weights: Weights, values: Tensor) -> Tensor:
-    wide = values @ weights["project"]
-    bend = leaky_relu(wide @ weights["encode_in"] + weights["encode_bias"], 0.3) @ weights["encode_out"]
-    return wide[..., : bend.shape[-1]] + bend
+def _bent(weights: Weights, components: Tensor) -> Tensor:
+    bend = leaky_relu(components @ weights["encode_in"] + weights["encode_bias"], 0.3) @ weights["encode_out"]
+    return components[..., : bend.shape[-1]] + bend
 
 
 def _decode(weights: Weights, latent: Tensor) -> Tensor:
-    hidden = leaky_relu(latent @ weights["decode_in"] + weights["decode_bias"], 0.3)
-    return torch.cat([latent, hidden], dim=-1) @ weights["expand"]
+    hidden = silu(latent @ weights["decode_in"] + weights["decode_bias"])
+    bend = silu(hidden @ weights["decode_across"]) @ weights["decode_out"]
+    return bend + pad(latent, (0, bend.shape[-1] - latent.shape[-1]))
 
 
 def _covariance(read: Callable[[Ints], Tensor], cells: Ints, n_genes: int) -> tuple[Tensor, Tensor]:
@@ -113,17 +159,8 @@ def principal_axes(times_covariance: Callable[[Tensor], Tensor], start: Tensor) 
     return axes @ torch.linalg.eigh(axes.T @ times_covariance(axes)).eigenvectors.flip(1)
 
 
-def _as_pca(covariance: Tensor, n_latent: int, rng: np.random.Generator) -> Weights:
-    """Weights whose non-linear paths give zero, so that the network projects on the principal components."""
-    n_genes, device = len(covariance), covariance.device
-    wide, hidden = min(2 * n_latent, n_genes), 2 * n_latent
-    axes = principal_axes(covariance.matmul, tensor(rng.standard_normal((n_genes, wide)), device))
-    return {
-        "project": axes,
-        "encode_in": tensor(uniform(rng, 4 * wide, wide, hidden), device),
-        "encode_bias": axes.new_zeros(hidden),
-        "encode_out": axes.new_zeros(hidden, n_latent),
-        "decode_in": tensor(uniform(rng, 4 * n_latent, n_latent, hidden), device),
-        "decode_bias": axes.new_zeros(hidden),
-        "expand": torch.cat([axes[:, :n_latent].T, axes.new_zeros(hidden, n_genes)]),
-    }
+def _as_pca(axes: Tensor) -> Weights:
+    """An encoder with one idle hidden unit, which only projects on ``axes``."""
+    n_latent = axes.shape[1]
+    shapes = {"encode_in": (n_latent, 1), "encode_bias": (1,), "encode_out": (1, n_latent)}
+    return {"project": axes} | {name: axes.new_zeros(shape) for name, shape in shapes.items()}

@@ -2,25 +2,40 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import torch
 from scipy import sparse
 
-from .._matrices import Matrix, batches, dense
-from .._types import Bools, Floats, Ints, Labels
+from .._matrices import Matrix, batches, dense, is_logged, moments
+from .._parallel import seeds
+from .._types import Bools, Floats, Ints, Labels, Seed
 from .classifier import Scorer
 from .expression import Target, learn
 from .generator import Predictor
-from .metrics import resamples, weighted_mean, with_interval
-from .records import Architecture
+from .metrics import correlation, resamples, weighted_mean, with_interval
+from .records import Architecture, Perturbation
 from .sequences import Profiles
-from .training import array, tensor
+from .trained import Trained
+from .training import array, run_fits, tensor
 
 MIN_FAMILIES = 8  # to learn a generator from
 NEIGHBOURS = 100  # genes of the nearest mean expression, among which controls are drawn
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """What is done, to which clones, and when its effects are looked for."""
+
+    genes: Ints
+    factors: Floats  # what each gene is multiplied by
+    treated: Bools  # among the model's clones
+    step: int  # among the classifier's input times
+    times: Ints  # that time, then ``later_times``, as places among the sampled times
+    later_times: Floats  # the remaining inputs, then the outcome's
+    shows_outcome: Bools  # by cell
 
 
 @dataclass(frozen=True)
@@ -41,6 +56,78 @@ class Response:
     after: Floats  # sets × clones × fates
     final: Floats  # (before, after) × genes: generated expression at the last time, summed over clones
     expression_change: Floats  # later times × genes, summed over clones
+
+
+def run_perturbation(
+    trained: Trained, treatment: Treatment, *, n_controls: int, max_clones: int, rng: Seed, n_jobs: int | None
+) -> Perturbation:
+    """Treat each clone with the models of the fold that did not see it, beside sets of random genes."""
+    record, sequences, treated = trained.record, trained.sequences, treatment.treated.copy()
+    control_seed, interval_seed, *fold_seeds, sample_seed = seeds(rng, len(trained.scorers) + 3)
+    treated[treated] = np.random.default_rng(sample_seed).permutation(treated.sum()) < max_clones
+    clones, fold = trained.clones[treated], trained.fold[treated]
+    later = _later_profiles(trained, treatment)
+    experiment = _experiment(trained, treatment, clones, n_controls, np.random.default_rng(control_seed))
+
+    def run(number: int) -> Response:
+        train, test = trained.clones[trained.fold != number], clones[fold == number]
+        given = trained.scorers[number], trained.profiles, later, experiment, train, test, sequences.family
+        return respond(*given, record.architecture, np.random.default_rng(fold_seeds[number]))
+
+    folds = np.unique(fold).tolist()
+    before, after = np.zeros((len(fold), len(record.fates))), np.zeros((n_controls + 1, len(fold), len(record.fates)))
+    sums, n_clones = np.zeros((2 + len(later), len(trained.genes))), np.zeros(len(trained.genes))
+    for number, response in zip(folds, run_fits(run, folds, n_jobs, "Perturbing"), strict=True):
+        before[fold == number], after[:, fold == number] = response.before, response.after
+        columns = np.searchsorted(trained.genes, record.fold_models[number].reader.genes)
+        sums[:, columns] += np.concatenate([response.final, response.expression_change])
+        n_clones[columns] += len(response.before)
+    read = n_clones > 0
+    final, change = np.split(sums[:, read] / n_clones[read], [2])
+    generated = np.isfinite(change.sum(axis=1))
+
+    tests = shift_tests(before, after, record.fates, sequences.family[clones], np.random.default_rng(interval_seed))
+    likeness = correlation(final[:, None], _fate_means(trained, later[-1])[:, trained.genes[read]])
+    likeness = likeness if generated[-1] else np.full_like(likeness, np.nan)
+    return Perturbation(
+        clones=sequences.names[clones],
+        fates=record.fates,
+        observed=trained.observed[treated],
+        before=before,
+        after=after[0],
+        control=after[1:].mean(axis=0) - before,
+        tests=tests.assign(resemblance_before=likeness[0], resemblance_after=likeness[1]),
+        genes=record.source.names[trained.genes[read]],
+        later_times=treatment.later_times[generated],
+        expression_change=change[generated].astype(np.float32),
+    )
+
+
+def _later_profiles(trained: Trained, treatment: Treatment) -> list[Profiles]:
+    every = trained.sequences
+    final = replace(every, cell_time=np.where(treatment.shows_outcome, every.cell_time, -1))
+    *inputs, last = treatment.times[1:, None]
+    pairs = [*((every, time) for time in inputs), (final, last)]
+    return [sequences.profiles(trained.matrix, time, trained.clones) for sequences, time in pairs]
+
+
+def _experiment(
+    trained: Trained, treatment: Treatment, clones: Ints, n_controls: int, rng: np.random.Generator
+) -> Experiment:
+    pool, row = trained.sequences.pooling(treatment.times[:1], clones)
+    mean = moments(trained.profiles.matrix, trained.profiles.row[clones, treatment.step])[0]
+    gene_sets = np.vstack([treatment.genes, matched_controls(mean, treatment.genes, trained.genes, n_controls, rng)])
+    logged = is_logged(trained.record.source.scale, trained.record.source.preprocessing)
+    change = profile_changes(trained.matrix, pool, gene_sets, treatment.factors, logged)
+    return Experiment(treatment.step, gene_sets, change, row[:, 0])
+
+
+def _fate_means(trained: Trained, outcome: Profiles) -> Floats:
+    """Fates × genes: the real expression of each fate's clones at the outcome's time."""
+    row = outcome.row[trained.clones, 0]
+    rows = [row[(row >= 0) & (trained.observed == fate)] for fate in range(len(trained.record.fates))]
+    nothing = np.full(outcome.matrix.shape[1], np.nan)
+    return np.array([moments(outcome.matrix, some)[0] if len(some) else nothing for some in rows])
 
 
 def matched_controls(mean: Floats, genes: Ints, candidates: Ints, n_sets: int, rng: np.random.Generator) -> Ints:

@@ -55,7 +55,11 @@ class Encoder:
     mean: Floats
     spread: float
     weights: dict[str, np.ndarray]
-    losses: Floats  # on validation cells, at each check of the training
+    losses: Floats  # on validation cells: that of PCA, then the lowest so far at each check of the training
+
+    @property
+    def is_pca(self) -> bool:
+        return not self.weights["encode_out"].any()
 
 
 @dataclass(frozen=True)

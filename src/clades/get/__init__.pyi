@@ -21,6 +21,7 @@ from ._graph import state_graph as state_graph
 from ._meta_clones import clone_counts as clone_counts
 from ._meta_clones import clone_embedding as clone_embedding
 from ._meta_clones import meta_clones as meta_clones
+from ._prediction import encoder_metrics as encoder_metrics
 from ._prediction import expression_metrics as expression_metrics
 from ._prediction import expression_predictions as expression_predictions
 from ._prediction import fate_metrics as fate_metrics

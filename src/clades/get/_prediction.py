@@ -7,7 +7,7 @@ import pandas as pd
 
 from .. import _store
 from .._checks import as_list, one_of, positions
-from .._sequence.records import FATE_MODELS, AppliedPrediction, ExpressionPrediction, FatePrediction, Table
+from .._sequence.records import FATE_MODELS, AppliedPrediction, EncoderFit, ExpressionPrediction, FatePrediction, Table
 from .._store import layout
 from .._types import Data
 from ._tidy import grid
@@ -153,6 +153,20 @@ def expression_metrics(adata: Data, *, by_state: bool = False, key: str = "defau
     table = _store.load(adata, (layout.EXPRESSION_PREDICTION, key), ExpressionPrediction).metrics
     table = table[(table["state"] != "") == by_state].reset_index(drop=True)
     return table if by_state else table.drop(columns="state")
+
+
+def encoder_metrics(adata: Data, *, key: str = "default") -> pd.DataFrame:
+    """How well the autoencoder of :func:`clades.tl.encode` describes cells that it did not learn from, beside PCA.
+
+    Returns
+    -------
+    One row: ``error`` and ``pca_error`` (mean squared errors with as many dimensions, on the cells that decided when
+    training stopped), their ``ratio``, and ``stayed_pca``.
+    """
+    encoder = _store.load(adata, (layout.ENCODER, key), EncoderFit).encoder
+    pca, error = encoder.losses[[0, -1]].astype(float)
+    ratio = error / pca if pca else 1.0
+    return pd.DataFrame([{"error": error, "pca_error": pca, "ratio": ratio, "stayed_pca": encoder.is_pca}])
 
 
 def model_search(adata: Data, *, key: str = "default") -> pd.DataFrame:

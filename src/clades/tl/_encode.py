@@ -3,9 +3,9 @@ from __future__ import annotations
 import numpy as np
 
 from .. import _store
-from .._checks import whole_number
+from .._checks import warn, whole_number
 from .._parallel import progress
-from .._sequence.autoencoder import encode_cells, fit_encoder
+from .._sequence.autoencoder import LEAST_GAIN, encode_cells, fit_encoder
 from .._sequence.records import Architecture, EncoderFit
 from .._store import layout
 from .._torch import find_device, one_thread
@@ -31,8 +31,9 @@ def encode(
 ) -> Data | None:
     """Select variable genes and embed the cells with an autoencoder.
 
-    The network starts as PCA and trains on batches until its error on validation cells stops falling. The prediction
-    tools do not need this call: they train an encoder in each fold.
+    The network starts as PCA and trains on batches until its error on validation cells stops falling. If that
+    gains under 1%, the embedding stays PCA, with a warning. The prediction tools do not need this call: they train an
+    encoder in each fold.
 
     Parameters
     ----------
@@ -62,7 +63,8 @@ def encode(
 
     Notes
     -----
-    Writes ``obsm["X_clades"]`` and the encoder in ``uns["clades"]["encoder"]``.
+    Writes ``obsm["X_clades"]`` and the encoder in ``uns["clades"]["encoder"]``. Read its error with
+    :func:`clades.get.encoder_metrics`.
     """
     adata = adata.copy() if copy else adata
     _store.exists(adata, (layout.ENCODER, key_added))  # refuses a bad key before the work
@@ -76,6 +78,11 @@ def encode(
             with progress(None, "Training the encoder") as bar:
                 options = {"max_steps": max_steps, "rng": np.random.default_rng(rng), "on_check": bar.update}
                 encoder = fit_encoder(matrix, np.arange(adata.n_obs), n_genes, n_latent, device=where, **options)
+            if encoder.is_pca and max_steps:
+                warn(
+                    f"The embedding stayed PCA: the autoencoder did not describe held-out cells {LEAST_GAIN:.0%} "
+                    "better. It has more to gain with a smaller `n_latent` or more cells."
+                )
             fit = EncoderFit(source, encoder)
             params = {"preprocessing": preprocessing, "n_genes": n_genes, "n_latent": n_latent, "rng": rng}
         else:

@@ -22,7 +22,16 @@ from .._store import layout
 from .._torch import find_device, one_thread
 from .._types import Data, Ints, Seed
 from ._encode import encoder_settings
-from ._sequence_inputs import MAX_FOLDS, model_steps, read_like, read_sequences, read_source, sampled_times, single_time
+from ._sequence_inputs import (
+    MAX_FOLDS,
+    input_positions,
+    model_steps,
+    read_like,
+    read_sequences,
+    read_source,
+    sampled_times,
+    single_time,
+)
 
 MAX_VALUES = 100_000_000  # clones × predicted genes
 
@@ -173,7 +182,7 @@ def expression_times(adata: Data, cells: Lineage, time: Any, times: Any) -> tupl
     others = np.delete(cells.times, held_out)
     if not len(others):
         raise ValueError(f"All cells are of time {when:g}. Predicting one time from others needs at least two.")
-    at = sampled_times(adata, others if times is None else times, cells.times)
+    at = input_positions(others, cells.times) if times is None else sampled_times(adata, times, cells.times)
     if held_out[0] in at:
         raise ValueError(
             f"Time {when:g} is the one to predict, so using its cells is not a prediction. "

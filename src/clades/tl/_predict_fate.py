@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -21,7 +21,8 @@ from .._store import layout
 from .._torch import find_device, one_thread
 from .._types import Data, Floats, Labels, Seed
 from ._encode import encoder_settings
-from ._sequence_inputs import MAX_FOLDS, model_steps, read_like, read_outcome, read_sequences, read_source
+from ._outcome import Question, read_outcome
+from ._sequence_inputs import MAX_FOLDS, model_steps, read_like, read_sequences, read_source
 
 
 def predict_fate(
@@ -33,6 +34,8 @@ def predict_fate(
     layer: str | None = None,
     fate_key: str | None = None,
     fate_time: Any = None,
+    outcome: str | None = None,
+    among: Mapping[str, Any] | None = None,
     tags: Sequence[str] | None = None,
     network: str = "bilstm",
     depth: int = 1,
@@ -59,19 +62,27 @@ def predict_fate(
     adata
         AnnData or MuData, after :func:`clades.pp.setup`.
     times
-        The times whose cells are the input; by default all before ``fate_time``. A clone needs cells at one of them.
+        The times whose cells are the input; a clone needs cells at one of them. By default all before
+        ``fate_time``, and with ``among`` those at which no cell carries its label yet.
     fates
         Two or more states. A clone's fate is the commonest of them among its cells at ``fate_time``; clones with
-        none of them, or a tie, are left out. By default, every state that is the commonest in two clones a fold.
+        none of them, or a tie, are left out. By default all states. Fates with too few clones are pooled as
+        ``"other"``, or left out if they are too few even together.
     use_rep
         An embedding in ``obsm`` to use instead of genes. That of :func:`clades.tl.encode` has seen the test clones,
         so naming it reads the genes and trains an encoder with its settings in each fold.
     layer
         The layer that holds the genes, instead of ``X``.
     fate_key
-        A column of ``obs`` to read fates from, instead of the states: one value for each clone, or one for each cell.
+        A column of ``obs`` to read fates from, instead of the states: one value for each cell, or one for each clone,
+        such as ``"meta_clone"``.
     fate_time
-        When the fate is read; by default the last time. ``times`` must come before it.
+        When the outcome is read: one time or several, by default the last. ``times`` must come before.
+    outcome
+        ``"fate"``; ``"survival"``, whether the clone has any sequenced cell at ``fate_time``; or ``"expansion"``,
+        whether its share of the cells has grown since ``times``. By default fate, or survival if there is one state.
+    among
+        Read the outcome only from cells with this label of an ``obs`` column, such as ``{"treatment": "drug"}``.
     tags
         For cumulative barcoding, the columns of nested tags, outermost first. Each combination of tags is a clone,
         named like ``"487|204|-"``, and takes its parent's cells at times when it has none.
@@ -110,41 +121,38 @@ def predict_fate(
     architecture, where = Architecture(network, depth, width, activation, n_genes, n_latent), find_device(device)
     whole_number("n_folds", n_folds, 2, MAX_FOLDS)
     cells, sequences, tag_keys = read_sequences(adata, tags)
-    outcome = read_outcome(
-        adata, cells, sequences, times=times, fates=fates, fate_key=fate_key, fate_time=fate_time, n_folds=n_folds
-    )
+    asked = read_outcome(adata, cells, sequences, Question(times, outcome, fates, fate_key, fate_time, among), n_folds)
     source, matrix = read_source(adata, use_rep, layer, preprocessing)
 
     split_seed, fit_seed, interval_seed = seeds(rng, 3)
-    fold = assign_folds(sequences.family[outcome.clones], outcome.label, n_folds, np.random.default_rng(split_seed))
-    profiles = sequences.profiles(matrix, outcome.times, outcome.clones)
-    problem = Problem(matrix, source.use_rep is None, sequences, outcome.times, profiles, outcome.clones, fold)
-    fit = cross_fit(problem, outcome.label, architecture, blend=blend, rng=fit_seed, n_jobs=n_jobs, device=where)
+    fold = assign_folds(sequences.family[asked.clones], asked.label, n_folds, np.random.default_rng(split_seed))
+    profiles = sequences.profiles(matrix, asked.times, asked.clones)
+    problem = Problem(matrix, source.use_rep is None, sequences, asked.times, profiles, asked.clones, fold)
+    fit = cross_fit(problem, asked.label, architecture, blend=blend, rng=fit_seed, n_jobs=n_jobs, device=where)
     record = FatePrediction(
         source=source,
         architecture=architecture,
         tags=tag_keys,
-        times=cells.times[outcome.times],
-        fate_time=outcome.fate_time,
-        fates=outcome.fates,
-        clones=sequences.names[outcome.clones],
-        observed=outcome.label,
+        times=cells.times[asked.times],
+        fate_time=asked.fate_time,
+        fates=asked.fates,
+        clones=sequences.names[asked.clones],
+        observed=asked.label,
         fold=fold,
         probabilities=fit.probabilities,
-        metrics=fate_metrics(fit.probabilities, outcome.label, problem.family, np.random.default_rng(interval_seed)),
+        metrics=fate_metrics(fit.probabilities, asked.label, problem.family, np.random.default_rng(interval_seed)),
         fold_models=fit.models[:-1],
         model=fit.models[-1],
         cell_sharpness=fit.cell_sharpness,
     )
-    params = {"times": record.times, "fates": record.fates, "fate_key": fate_key, "fate_time": record.fate_time}
-    params |= {"use_rep": use_rep, "layer": layer, "tags": tag_keys, "preprocessing": preprocessing}
+    params = asked.params | {"use_rep": use_rep, "layer": layer, "tags": tag_keys, "preprocessing": preprocessing}
     _store.save(
         adata,
         (layout.FATE_PREDICTION, key_added),
         record,
         params=params | asdict(architecture) | {"blend": blend, "n_folds": n_folds, "rng": rng},
         parents=[layout.SETUP],
-        columns=[*(tag_keys if len(tag_keys) > 1 else []), *([fate_key] if fate_key else [])],
+        columns=[*(tag_keys if len(tag_keys) > 1 else []), *asked.columns],
         **_cell_fields(fit.cell_scores, record.fates, key_added),
     )
     return adata if copy else None

@@ -17,8 +17,9 @@ from .._store import layout
 from .._torch import find_device
 from .._types import Data, Seed
 from ._encode import encoder_settings
+from ._outcome import Question, read_outcome
 from ._predict_expression import expression_problem, expression_times, predicted_columns
-from ._sequence_inputs import read_outcome, read_sequences, read_source
+from ._sequence_inputs import read_sequences, read_source
 
 N_FOLDS = 5  # one of them is the test set
 MAX_VALUES = 10  # for each setting
@@ -41,6 +42,8 @@ def search_models(
     fates: Sequence[str] | None = None,
     fate_key: str | None = None,
     fate_time: Any = None,
+    outcome: str | None = None,
+    among: Mapping[str, Any] | None = None,
     use_rep: str | None = None,
     layer: str | None = None,
     tags: Sequence[str] | None = None,
@@ -65,7 +68,7 @@ def search_models(
         AnnData or MuData, after :func:`clades.pp.setup`.
     task
         ``"fate"``, or ``"expression"``, in which preprocessing is not searched because it changes what is predicted.
-    times, fates, fate_key, fate_time, use_rep, layer, tags
+    times, fates, fate_key, fate_time, outcome, among, use_rep, layer, tags
         As in :func:`clades.tl.predict_fate`.
     time
         For ``"expression"``, the time to predict.
@@ -93,9 +96,10 @@ def search_models(
     whole_number("n_trials", n_trials, 1, 10_000)
     if not isinstance(max_seconds, Real) or not max_seconds >= 0:
         raise ValueError(f"`max_seconds` must be a number of seconds, not {max_seconds!r}.")
-    if any(given is not None for given in ([time] if task == "fate" else [fates, fate_key, fate_time])):
+    if any(given is not None for given in ([time] if task == "fate" else [fates, fate_key, fate_time, outcome, among])):
         raise ValueError(
-            '`time` goes with `task="expression"`; `fates`, `fate_key` and `fate_time` with `task="fate"`.'
+            '`time` goes with `task="expression"`; `fates`, `fate_key`, `fate_time`, `outcome` and `among` with '
+            '`task="fate"`.'
         )
     adata = adata.copy() if copy else adata
     _store.exists(adata, (layout.MODEL_SEARCH, key_added))  # refuses a bad key before the work
@@ -108,11 +112,10 @@ def search_models(
     by_preprocessing = {name: _matrices.transform(raw, source.scale, name) for name in options["preprocessing"]}
 
     if task == "fate":
-        outcome = read_outcome(
-            adata, cells, sequences, times=times, fates=fates, fate_key=fate_key, fate_time=fate_time, n_folds=N_FOLDS
-        )
-        at, clones, is_genes = outcome.times, outcome.clones, source.use_rep is None
-        fold = assign_folds(sequences.family[clones], outcome.label, N_FOLDS, np.random.default_rng(split_seed))
+        question = Question(times, outcome, fates, fate_key, fate_time, among)
+        asked = read_outcome(adata, cells, sequences, question, N_FOLDS)
+        at, clones, is_genes = asked.times, asked.clones, source.use_rep is None
+        fold = assign_folds(sequences.family[clones], asked.label, N_FOLDS, np.random.default_rng(split_seed))
         problems = {
             name: Problem(matrix, is_genes, sequences, at, sequences.profiles(matrix, at, clones), clones, fold)
             for name, matrix in by_preprocessing.items()
@@ -127,13 +130,13 @@ def search_models(
     def trial(settings: dict[str, Any]) -> tuple[float, float]:
         shape = Architecture(**{name: value for name, value in settings.items() if name != "preprocessing"})
         if task == "fate":
-            return fate_losses(problems[settings["preprocessing"]], outcome.label, shape, fit_seed, where)
+            return fate_losses(problems[settings["preprocessing"]], asked.label, shape, fit_seed, where)
         return expression_losses(problems[settings["preprocessing"]], target, shape, fit_seed, where)
 
     table = run_search(trial, draw_settings(options, n_trials, np.random.default_rng(draw_seed)), max_seconds, n_jobs)
     params = {"task": task, "times": cells.times[at], "time": time, "fates": fates, "fate_key": fate_key}
     params |= {"use_rep": use_rep, "layer": layer, "tags": tag_keys, "space": options, "n_trials": n_trials}
-    params |= {"fate_time": fate_time, "max_seconds": max_seconds, "rng": rng}
+    params |= {"fate_time": fate_time, "outcome": outcome, "among": among, "max_seconds": max_seconds, "rng": rng}
     _store.save(adata, (layout.MODEL_SEARCH, key_added), Table(table), params=params, parents=[layout.SETUP])
     return adata if copy else None
 

@@ -1,9 +1,8 @@
-"""What the prediction tools read from an AnnData: a matrix, clone sequences and outcomes."""
+"""What the prediction tools read from an AnnData: a matrix, times and clone sequences."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from .. import _matrices, _store
-from .._checks import as_list, listing, one_of, positions, time_positions, unknown
+from .._checks import as_list, listing, one_of, time_positions, unknown
 from .._clones.labels import encode, is_no_clone
 from .._clones.lineage import Lineage
 from .._matrices import Matrix
@@ -20,21 +19,8 @@ from .._sequence.sequences import Sequences, build_sequences
 from .._store import layout
 from .._types import Data, Floats, Ints, Labels
 
-MIN_CLONES = 5  # of each fate
 MAX_FOLDS = 20
-MAX_FATES = 50
 MAX_INPUT_TIMES = 20
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """The clones with a fate and with cells at an input time."""
-
-    times: Ints
-    fate_time: float
-    fates: Labels
-    clones: Ints
-    label: Ints
 
 
 def read_source(adata: Data, use_rep: str | None, layer: str | None, preprocessing: str) -> tuple[Source, Matrix]:
@@ -102,8 +88,13 @@ def read_sequences(adata: Data, tags: Iterable[str] | None) -> tuple[Lineage, Se
 
 
 def sampled_times(adata: Data, times: Any, sampled: Floats) -> Ints:
+    """``input_positions`` of times as the user gave them."""
+    return input_positions(_store.read_times(adata, times), sampled)
+
+
+def input_positions(times: Floats, sampled: Floats) -> Ints:
     """Where the input times stand among the sampled ones, ascending."""
-    at = np.unique(time_positions(_store.read_times(adata, times), sampled))
+    at = np.unique(time_positions(times, sampled))
     if not 1 <= len(at) <= MAX_INPUT_TIMES:
         raise ValueError(f"`times` must name from 1 to {MAX_INPUT_TIMES} of the times {listing(sampled)}.")
     return at
@@ -123,77 +114,6 @@ def single_time(adata: Data, name: str, time: Any) -> float:
     if len(values) != 1:
         raise ValueError(f"`{name}` must be one time, not {time!r}.")
     return float(values[0])
-
-
-def read_outcome(
-    adata: Data,
-    cells: Lineage,
-    sequences: Sequences,
-    *,
-    times: Any,
-    fates: Any,
-    fate_key: str | None,
-    fate_time: Any,
-    n_folds: int,
-) -> Outcome:
-    """Each clone's fate: the commonest of ``fates`` among its cells at ``fate_time``, or its value in ``fate_key``."""
-    code, labels = (cells.state, cells.states) if fate_key is None else encode(_store.column(adata, fate_key))
-    if len(labels) > (10 * MAX_FATES if fates is None else np.inf):
-        raise ValueError(f"The column {fate_key!r} has {len(labels):,} different values. It must name each fate.")
-    when = float(cells.times[-1]) if fate_time is None else single_time(adata, "fate_time", fate_time)
-    known = (code >= 0) & (sequences.cell_sequence >= 0)
-    pairs = np.unique(sequences.cell_sequence[known] * len(labels) + code[known])
-    by_clone = fate_key is not None and len(pairs) == len(np.unique(sequences.cell_sequence[known]))
-    voters = known if by_clone else cells.time == time_positions(np.array([when]), cells.times)[0]
-
-    earlier = cells.times[(cells.times < when) & ~np.isclose(cells.times, when)]
-    at = sampled_times(adata, times if times is not None else earlier if len(earlier) else when, cells.times)
-    if not np.isin(cells.times[at], earlier).all():
-        mend = f"Choose `times` from: {listing(earlier)}" if len(earlier) else "Cells from an earlier time are needed"
-        later = f". If {fate_key!r} was measured later, say when with `fate_time`" if by_clone else ""
-        raise ValueError(
-            f"The fate is read at time {when:g}, so cells of that time or later already show the outcome, and using "
-            f"them is not a prediction. {mend}{later}."
-        )
-    seen = sequences.pooling(at)[1] >= 0
-    has_input = seen.any(axis=1)
-
-    def n_families(label: Ints, n_labels: int) -> Ints:
-        return np.array([len(np.unique(sequences.family[has_input & (label == i)])) for i in range(n_labels)])
-
-    enough = max(2 * n_folds, MIN_CLONES)
-    if fates is None:
-        label = sequences.commonest(code, voters, max(len(labels), 1))
-        wanted = np.flatnonzero(n_families(label, len(labels)) >= enough)
-        label = _recode(label, wanted, len(labels))
-    else:
-        wanted = pd.unique(positions("fate", fates, labels))
-        label = sequences.commonest(_recode(code, wanted, len(labels)), voters, max(len(wanted), 1))
-    if not 2 <= len(wanted) <= MAX_FATES:
-        found = "given" if fates is not None else f"that have {enough} clones or more"
-        raise ValueError(
-            f"Prediction needs from 2 to {MAX_FATES} fates, but the number {found} is {len(wanted)}. "
-            f"Choose `fates` from: {listing(labels)}."
-        )
-    counts = n_families(label, len(wanted))
-    if counts.min() < (needed := max(n_folds, MIN_CLONES)):
-        raise ValueError(
-            f"Too few clones have the fate {labels[wanted[counts.argmin()]]!r}: {counts.min()} unrelated ones with "
-            f"cells at time {listing(cells.times[at])}, where {n_folds} folds need at least {needed}. "
-            "Leave that fate out, merge it with another, or add input times."
-        )
-    clones = np.flatnonzero(has_input & (label >= 0))
-    if (empty := ~seen[clones].any(axis=0)).any():
-        raise ValueError(
-            f"No clone with a fate has cells at time {listing(cells.times[at[empty]])}. Leave it out of `times`."
-        )
-    return Outcome(at, when, labels[wanted], clones, label[clones])
-
-
-def _recode(code: Ints, wanted: Ints, n_labels: int) -> Ints:
-    lookup = np.full(n_labels + 1, -1)
-    lookup[wanted] = np.arange(len(wanted))
-    return lookup[code]
 
 
 def _tag(adata: Data, key: str, cells: Lineage) -> tuple[Ints, Labels]:

@@ -1,8 +1,7 @@
-"""A stored fate model, joined again with the cells that it was trained on."""
+"""Reading a stored fate model, and the cells that it was trained on."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -12,29 +11,12 @@ from scipy.special import softmax
 
 from .. import _store
 from .._checks import warn
-from .._matrices import Matrix
 from .._sequence.classifier import Scorer
 from .._sequence.records import FatePrediction
-from .._sequence.sequences import Profiles, Sequences
+from .._sequence.trained import Trained
 from .._store import layout
-from .._types import Data, Floats, Ints
+from .._types import Data
 from ._sequence_inputs import model_steps, read_like, read_sequences
-
-
-@dataclass(frozen=True)
-class Trained:
-    """The model's clones that are still there, each with the fold whose scorer never saw it."""
-
-    record: FatePrediction
-    scorers: list[Scorer]
-    genes: Ints  # those that any scorer reads
-    matrix: Matrix
-    sampled: Floats
-    sequences: Sequences
-    profiles: Profiles
-    clones: Ints
-    fold: Ints
-    observed: Ints
 
 
 def read_trained(adata: Data, key: str, layer: str | None, device: torch.device) -> Trained:
