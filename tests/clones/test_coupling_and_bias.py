@@ -80,6 +80,36 @@ def test_bias_over_times_adds_up_draws_from_each(from_rows):
     assert row["expected_fraction"] == pytest.approx((early.mean() + late.mean()) / 5)
 
 
+@pytest.mark.parametrize("alternative", ["greater", "less", "two-sided"])
+def test_bias_of_large_clones_is_exact_far_into_the_tails(alternative):
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet([40, 30, 1], 12)
+    counts = np.array([[rng.multinomial(rng.integers(1500), share) for _ in range(3)] for share in shares])
+    counts[0], counts[1, 0] = [[0, 0, 40], [0, 0, 30], [0, 0, 0]], 0
+    columns = [f"Day{day}_{state}" for day in (1, 2, 3) for state in "ABC"]
+    adata = cl.io.from_counts(pd.DataFrame(counts.reshape(12, -1), columns=columns).rename_axis("clone").reset_index())
+    cl.tl.fate_bias(adata, alternative=alternative)
+    table = cl.get.fate_bias(adata)
+    for row in table.itertuples():
+        own, null = counts[int(row.clone)].sum(axis=1), [1.0]
+        for n, library in zip(own, counts.sum(axis=0), strict=True):
+            good = library["ABC".index(row.fate)]
+            null = np.convolve(null, np.exp(stats.hypergeom.logpmf(np.arange(n + 1), library.sum(), good, n)))
+        tails = {"greater": null[row.cells :], "less": null[: row.cells + 1], "two-sided": null[null <= null[row.cells]]}
+        assert row.pval == pytest.approx(tails[alternative].sum(), rel=1e-8, abs=1e-280)
+    assert table["pval"].between(1e-280, 1e-30).any()
+
+
+def test_bias_is_found_among_millions_of_reads():
+    table = {"clone": ["u", "v", "w"], "D1_A": [3e6, 2e6, 3], "D1_B": [2e6, 3e6, 1], "D2_A": [2e6, 2e6, 2]}
+    adata = cl.io.from_counts(pd.DataFrame(table | {"D2_B": [1e6, 3e6, 4]}))
+    cl.tl.fate_bias(adata)
+    assert cl.get.fate_bias(adata).query("pval_adj < 0.05")[["clone", "fate"]].to_numpy().tolist() == [
+        ["u", "A"],
+        ["v", "B"],
+    ]
+
+
 def test_what_cannot_be_tested_is_refused(two_lineages):
     table = pd.DataFrame({"clone": ["a", "b"], "Day3_A": [1.5, 2], "Day3_B": [1, 0]})
     with pytest.raises(ValueError, match="not whole numbers"):

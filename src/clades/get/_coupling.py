@@ -2,12 +2,13 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
+from scipy.stats import false_discovery_control
 
 from .. import _store
 from .._clones.bias import FateBias
 from .._clones.coupling import Coupling, Hierarchy, members
 from .._store import layout
-from .._types import Data, Floats
+from .._types import Data
 
 
 def fate_coupling(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -38,7 +39,7 @@ def coupling_tests(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFram
             "difference": difference,
             "z_score": np.divide(difference, sd, out=np.full(len(sd), np.nan), where=sd > 1e-9),
             "pval": result.pval[pairs],
-            "pval_adj": _adjusted(result.pval[pairs]),
+            "pval_adj": false_discovery_control(result.pval[pairs]),
         }
     )
 
@@ -87,14 +88,6 @@ def fate_bias(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
             "fraction": cells / size,
             "expected_fraction": result.expected[clone, fate] / size,
             "pval": pval,
-            "pval_adj": _adjusted(pval),
+            "pval_adj": false_discovery_control(pval),
         }
     )
-
-
-def _adjusted(pval: Floats) -> Floats:
-    """Benjamini-Hochberg. Importing scipy.stats for it would take longer than the tests themselves."""
-    order = np.argsort(pval, kind="stable")[::-1]
-    adjusted = np.empty(len(pval))
-    adjusted[order] = np.minimum.accumulate(pval[order] * len(pval) / np.arange(len(pval), 0, -1))
-    return adjusted
