@@ -153,3 +153,24 @@ def test_a_write_that_fails_halfway_leaves_the_earlier_output(raw, monkeypatch, 
     assert main(["run", "cells.h5ad", "--clone", "barcode", *GRAPH, *QUICK, "--overwrite"]) == status
     assert folder_contents() == before
     assert len(list(Path().iterdir())) == len(before)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no limits on file size, and no signals")
+@pytest.mark.parametrize(
+    ("mishap", "status", "message"),
+    [
+        ("resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))", 1, "could not be written: File too large"),
+        ("anndata.AnnData.write = lambda *_: (os.kill(command, signal.SIGTERM), time.sleep(60))", 143, ""),
+    ],
+)
+def test_a_full_disk_or_a_kill_leaves_nothing_behind(raw, mishap, status, message):
+    script = (
+        "import anndata, os, resource, signal, sys, time; from clades._cli import commands, main; "
+        f"commands.analyse = lambda *_: None; command = os.getpid(); {mishap}; sys.exit(main())"
+    )
+    arguments = ["run", "cells.h5ad", "--clone", "barcode", *GRAPH]
+    done = subprocess.run([sys.executable, "-B", "-c", script, *arguments], capture_output=True, text=True, timeout=50)
+    assert done.returncode == status
+    assert message in done.stderr
+    assert len(done.stderr.splitlines()) == bool(message)
+    assert [path.name for path in Path().iterdir()] == ["cells.h5ad"]

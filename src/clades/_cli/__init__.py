@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from .arguments import as_options, parser
@@ -14,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     args = parser().parse_args(argv)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _ending_in_order():
             warnings.showwarning = _show_warning
             from . import commands  # after parsing, so that --help and mistyped options answer at once
 
@@ -30,6 +32,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"clades: error: {as_options(message)}", file=sys.stderr)
         return 1
     return 0
+
+
+@contextmanager
+def _ending_in_order() -> Iterator[None]:
+    """Let `kill`, a scheduler or a closed terminal end the command by an exception, so that its drafts are removed."""
+    endings = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    handled = [number for number in endings if signal.getsignal(number) is signal.SIG_DFL]  # nohup ignores one
+    for number in handled:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
+import re
+import sys
+from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import anndata as ad
 import mudata
@@ -47,6 +52,42 @@ def check_output(path: Path, source: Path, *, overwrite: bool, folder: bool = Fa
 
 
 def write(adata: Data, path: Path) -> None:
-    # A file from pandas 3 may hold nullable text in `uns`, which anndata 0.12 writes only when told to.
-    with replacing(path) as draft, ad.settings.override(allow_write_nullable_strings=True):
-        adata.write(draft)
+    """Write from a child process: once a write has failed, as on a full disk, HDF5 crashes the process it is in."""
+    context: Any = multiprocessing.get_context("spawn" if os.name == "nt" else "fork")  # a fork copies no data
+    outcome, report = context.Pipe(duplex=False)
+    with replacing(path) as draft, outcome:
+        with report:
+            writer = context.Process(target=_write, args=(adata, draft, report))
+            writer.start()
+        try:
+            error = outcome.recv()
+        except EOFError:
+            error = OSError("the writing process was ended, perhaps for lack of memory")
+        finally:
+            writer.kill()
+            writer.join()
+        if isinstance(error, OSError | RuntimeError):
+            number = re.search(r"(?i)errno\D+(\d+)", str(error))  # HDF5 buries it in a paragraph
+            reason = os.strerror(int(number[1])) if number else error
+            raise OSError(f"{str(path)!r} could not be written: {reason}. Free some space, or choose another --output.")
+        if error is not None:
+            raise error
+
+
+def _write(adata: Data, path: Path, report: Connection) -> None:
+    def leave(error: BaseException | None) -> None:
+        while error is not None and error.__context__ is not None:  # closing the file fails too, but is not the cause
+            error = error.__context__
+        report.send(error)
+        os._exit(0)
+
+    # What fails as h5py closes a dataset is only printed, through one of these.
+    sys.excepthook = lambda _, error, __: leave(error)
+    sys.unraisablehook = lambda failure: leave(failure.exc_value)
+    try:
+        # A file from pandas 3 may hold nullable text, which anndata 0.12 writes only when told to.
+        with ad.settings.override(allow_write_nullable_strings=True):
+            adata.write(path)
+    except BaseException as error:
+        leave(error)
+    leave(None)
