@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
+from numbers import Integral
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from ._checks import whole_number
 from ._types import Seed
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-WORTH_PROCESSES = 6.0  # seconds of work
 WORTH_THREADS = 50_000  # array entries
 MOST_THREADS = 3  # for work that holds the GIL a part of the time
 
 _helpers: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("helpers", default=None)
+_abandoned: ContextVar[Sequence[bool]] = ContextVar("abandoned", default=())  # not empty once the caller has left
 
 
 def seeds(rng: Seed, n: int) -> list[np.random.SeedSequence]:
@@ -49,16 +48,43 @@ def run_tasks(
 
     ``n_jobs=None`` takes the number set there, or else every core.
     """
-    from joblib import Parallel, delayed
+    from joblib import Parallel, delayed, wrap_non_picklable_objects
     from joblib.parallel import get_active_backend
 
-    if n_jobs is None:
-        n_jobs = get_active_backend()[1] or -1
-    elif n_jobs == 0:
-        raise ValueError("`n_jobs` must not be 0. Give a number of workers, or -1 for every core.")
-    call = delayed(partial(work))  # Dask hashes the function, and hangs on a dataclass that holds arrays
-    results = Parallel(n_jobs=n_jobs, prefer=prefer, return_as="generator")(call(task) for task in tasks)
-    return list(progress(results, label, len(tasks)))
+    backend, configured = get_active_backend()
+    n_jobs = (configured or -1) if n_jobs is None else _checked(n_jobs)
+    abandoned: list[bool] = []
+    call = partial(_run_task, work, abandoned)  # not `work` itself: Dask hangs on hashing a dataclass of arrays
+    if backend.supports_return_generator:
+        parallel = Parallel(n_jobs=n_jobs, prefer=prefer, return_as="generator")
+    else:  # the multiprocessing backend, which cannot send a local function either
+        parallel, call = Parallel(n_jobs=n_jobs), wrap_non_picklable_objects(call, keep_wrapper=False)
+    try:
+        return list(progress(parallel(delayed(call)(task) for task in tasks), label, len(tasks)))
+    finally:
+        abandoned.append(True)
+
+
+def stop_if_abandoned() -> None:
+    """Long tasks call this often. Ctrl-C reaches only the main thread, and would leave the others working."""
+    if _abandoned.get():
+        raise CancelledError
+
+
+def _run_task(work: Callable[[Task], Result], abandoned: list[bool], task: Task) -> Result:
+    token = _abandoned.set(abandoned)
+    try:
+        return work(task)
+    finally:
+        _abandoned.reset(token)
+
+
+def _checked(n_jobs: Any) -> int:
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(
+            f"`n_jobs` must be a number of workers, -1 for every core, or -2 for all but one; not {n_jobs!r}."
+        )
+    return int(n_jobs)
 
 
 def run_batches(
@@ -72,23 +98,23 @@ def run_batches(
 ) -> list[Result]:
     """Like ``run_tasks`` in processes, for ``work`` that takes up to ``size`` tasks at a time.
 
-    Starting processes takes seconds, so unless ``n_jobs`` or a backend is named, the first batch runs here, and so
-    does the rest if it would finish sooner: on a few threads, if ``in_threads`` says that ``work`` is safe in them.
+    Starting processes takes seconds. So work that is safe ``in_threads`` runs on a few of those, unless ``n_jobs``
+    or a backend is named.
     """
     from joblib import cpu_count
     from joblib.parallel import LokyBackend, get_active_backend
 
-    batches, done = [tasks[i : i + size] for i in range(0, len(tasks), size)], []
+    batches = [tasks[i : i + size] for i in range(0, len(tasks), size)]
     backend, configured = get_active_backend()
     prefer: Literal["threads", "processes"] = "processes"
     if n_jobs is None and configured is None and isinstance(backend, LokyBackend):
-        start = time.perf_counter()
-        done = work(batches.pop(0))
-        if (time.perf_counter() - start) * len(batches) < WORTH_PROCESSES * (2 if in_threads else 1):
-            prefer, n_jobs = "threads", min(cpu_count(), MOST_THREADS) if in_threads else 1
+        n_jobs = max(min(cpu_count(), len(batches)), 1)
+        if in_threads:
+            prefer, n_jobs = "threads", min(n_jobs, MOST_THREADS)
     label = f"{label}, in batches of {size}" if size > 1 else label
-    results = run_tasks(work, batches, n_jobs=n_jobs, label=label, prefer=prefer)
-    return [*done, *(result for batch in results for result in batch)]
+    with one_blas_thread():  # so that no thread lifts the limit while another works
+        results = run_tasks(work, batches, n_jobs=n_jobs, label=label, prefer=prefer)
+    return [result for batch in results for result in batch]
 
 
 @contextmanager
@@ -96,7 +122,8 @@ def threads(n_jobs: int | None) -> Iterator[None]:
     """Let ``over_rows`` use this many threads inside the block; by default one for each core."""
     from joblib import cpu_count
 
-    n = cpu_count() if n_jobs in (None, -1) else whole_number("n_jobs", n_jobs, 1)
+    n = -1 if n_jobs is None else _checked(n_jobs)
+    n = n if n > 0 else max(cpu_count() + 1 + n, 1)
     with ThreadPoolExecutor(max(n - 1, 1)) as pool:
         token = _helpers.set((pool, n))
         try:

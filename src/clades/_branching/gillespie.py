@@ -9,16 +9,19 @@ Expected numbers and flows stay as they were, and time and memory stay bounded h
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
+from .._parallel import stop_if_abandoned
 from .._types import Bools, Floats, Ints
 from .events import COLUMNS, advance, tabulate
 from .process import Process
 
 STEPS = 24  # of the grid, under varying rates: enough that few proposals are rejected
+WAITS = 1024  # waiting times that are drawn at once
+ROUNDS = 2_000  # of up to WAITS events each, between two chances to interrupt
 
 
 class Trials(NamedTuple):
@@ -64,7 +67,14 @@ def run(
         history=np.zeros((history, 4)),
     )
     generations = np.empty((n_states + 1, max_cells + 1), dtype=np.int32)
-    _run(*process, slot, process.feeds(), starts.astype(np.int64), min_cells, generations, rng, *trials)
+    # One more entry than states, for the cells that die or are no longer followed.
+    census, weight, waits = np.zeros((4, n_states + 1), dtype=np.int64), np.ones(n_states), np.empty(WAITS)
+    fixed = (*process, slot, process.feeds(), starts.astype(np.int64), min_cells)
+    trial, k, now, used, seed = 0, 0, 0.0, WAITS, int(rng.random() * 2.0**63)
+    while trial < n:
+        stop_if_abandoned()
+        at = (trial, k, now, used, np.uint64(seed), ROUNDS)
+        trial, k, now, used, seed = _run(*fixed, *at, census, weight, waits, generations, rng, *trials)
     return trials
 
 
@@ -78,6 +88,15 @@ def _run(
     feeds: Bools,
     starts: Ints,
     min_cells: int,
+    first_trial: int,
+    k: int,
+    now: float,
+    used: int,
+    seed: np.uint64,
+    rounds: int,
+    census: Ints,
+    weight: Floats,
+    waits: Floats,
     generations: Ints,
     rng: np.random.Generator,
     counts: Floats,
@@ -87,30 +106,27 @@ def _run(
     capped: Bools,
     events: Ints,
     history: Floats,
-) -> None:
+) -> tuple[int, int, float, int, Any]:
+    """Go on for ``rounds`` from where the last call stopped, and return that place. A trial begins with ``k`` 0."""
     n_states, max_cells = len(first) - 1, generations.shape[1] - 1
-    # One more entry than states, for the cells that die or are no longer followed.
-    census = np.zeros((4, n_states + 1), dtype=np.int64)
     cells, low, high, place = census[0], census[1], census[2], census[3]
-    weight, load = np.ones(n_states), np.zeros((2, n_states + 1))
+    load, unweighted, own_place = np.zeros((2, n_states + 1)), np.ones(n_states), np.empty(n_states + 1, np.int64)
     width = 4
     for s in range(n_states + 1):
-        place[s] = s
+        own_place[s] = s
         width = max(width, first[s] - first[max(s - 1, 0)])
     # Row k serves the step that ends at grid[k]. Row 0 is filled anew whenever weights are in use.
     table = np.empty((len(grid), n_states, width, COLUMNS))
-    for k in range(1, len(grid)):
-        tabulate(grid, rates, first, target, k, weight, place, table, k)
-    waits, seed = np.empty(1024), np.uint64(rng.random() * 2.0**63)
-    used = len(waits)
+    for step in range(1, len(grid)):
+        tabulate(grid, rates, first, target, step, unweighted, own_place, table, step)
 
-    for trial in range(len(starts)):
-        for s in range(n_states + 1):
-            cells[s], low[s], high[s], place[s] = s == starts[trial], -1, 1, s
-        for s in range(n_states):
-            weight[s] = 1.0
-        generations[starts[trial], 0] = 0
-        now, k = grid[0], int(np.int64(0))  # a literal 0 would compile `tabulate` twice
+    for trial in range(first_trial, len(starts)):
+        if not k:
+            for s in range(n_states + 1):
+                cells[s], low[s], high[s], place[s] = s == starts[trial], -1, 1, s
+            for s in range(n_states):
+                weight[s] = 1.0
+            generations[starts[trial], 0], now = 0, grid[0]
         while True:
             alive = 0
             for s in range(n_states):
@@ -134,6 +150,7 @@ def _run(
                         counts[trial, slot[k], s] = cells[s] * weight[s]
                 k += 1
             if k == len(grid) or not alive or 0 < len(history) == events[trial]:
+                k = 0
                 break
             row = k * (not capped[trial])
             if capped[trial]:
@@ -145,6 +162,10 @@ def _run(
             now, used, seed, events[trial] = advance(
                 now, grid[k], table[row], census, load, generations, waits, used, seed, history, events[trial]
             )
+            rounds -= 1
+            if not rounds:
+                return trial, k, now, used, seed
+    return len(starts), k, now, used, seed
 
 
 @njit(cache=True, nogil=True)

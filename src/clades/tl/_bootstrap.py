@@ -47,7 +47,7 @@ def bootstrap(
     level
         The coverage of the intervals.
     n_jobs
-        Workers for joblib; by default every core. The result does not depend on it.
+        Processes for joblib, or -1 for every core; by default a few threads. The result does not depend on it.
     device
         The torch device, for a neural fit.
     rng
