@@ -1,3 +1,5 @@
+import os
+
 import pandas as pd
 import pytest
 
@@ -35,8 +37,34 @@ def test_results_that_are_out_of_date_are_named(adata, tmp_path):
     cl.tl.fate_hierarchy(adata, n_boot=0)
     cl.io.write_csv(adata, tmp_path)
     cl.tl.fate_coupling(adata, method="jaccard", n_permutations=9)
-    with pytest.warns(UserWarning, match=r"cl\.tl\.fate_hierarchy.*still holds 'fate_hierarchy\.csv'"):
-        assert "fate_hierarchy" not in {path.stem for path in cl.io.write_csv(adata, tmp_path)}
+    with pytest.warns(UserWarning, match=r"cl\.tl\.fate_hierarchy"):
+        cl.io.write_csv(adata, tmp_path)
+    assert not (tmp_path / "fate_hierarchy.csv").exists()
+
+
+def test_a_mistyped_key_is_refused(adata, tmp_path):
+    cl.tl.fate_bias(adata, key_added="late")
+    with pytest.raises(ValueError, match="Did you mean 'late'"):
+        cl.io.write_csv(adata, tmp_path, key="lat")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_second_export_removes_only_what_the_first_wrote_and_nobody_edited(adata, tmp_path):
+    cl.tl.fate_bias(adata, key_added="other")
+    (own := tmp_path / "counts.csv").write_text("the user's input")
+    cl.io.write_csv(adata, tmp_path)
+    os.utime(edited := tmp_path / "coupling_tests.csv", (2e9, 2e9))
+    with pytest.warns(UserWarning, match=r"also holds 'coupling_tests\.csv', which"):
+        written = cl.io.write_csv(adata, tmp_path, key="other")
+    assert set(tmp_path.iterdir()) == {*written, own, edited}
+    assert tmp_path / "fate_coupling.csv" not in written
+
+
+def test_excel_is_told_the_encoding(tmp_path):
+    adata = cl.io.from_counts(pd.DataFrame({"clone": ["Mφ", "b"], "Day3_A": [2, 1]}))
+    [file] = cl.io.write_csv(adata, tmp_path, tables="clone_sizes")
+    assert file.read_bytes().startswith(b"\xef\xbb\xbf")
+    assert set(pd.read_csv(file)["clone"]) == {"Mφ", "b"}
 
 
 def test_a_failure_leaves_earlier_files_as_they_were(adata, tmp_path, monkeypatch):

@@ -3,9 +3,10 @@
 from . import layout
 from .cells import Setup, clone_groups, expression, lineage, read_lineage, read_times, time_unit
 from .columns import column, has_column, modalities
-from .results import Ref, all_or_nothing, discard, exists, is_subset, keys, load, outdated, params, save
+from .results import NoResultError, Ref, all_or_nothing, discard, exists, is_subset, keys, load, outdated, params, save
 
 __all__ = [
+    "NoResultError",
     "Ref",
     "Setup",
     "all_or_nothing",

@@ -28,7 +28,7 @@ def encode(value: Any) -> Any:
         return {name: np.asarray(getattr(value, name)) for name in ("data", "indices", "indptr", "shape")}
     if isinstance(value, Mapping):
         return {name: encode(item) for name, item in value.items() if item is not None}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return {str(i): encode(item) for i, item in enumerate(value)}
     if isinstance(value, np.ndarray):
         return value.astype(str).astype(object) if value.dtype.kind in "OUT" else value

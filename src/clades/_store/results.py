@@ -15,14 +15,17 @@ import numpy as np
 from .. import __version__
 from .._checks import listing
 from .._types import Data
-from . import codec, layout
+from . import codec, layout, packing
 from .columns import MissingColumnError, fingerprint, is_within, modalities
 from .layout import DEFAULT_KEY, Slot
-from .portable import plain_strings
 
 Record = TypeVar("Record")
 Ref = Slot | tuple[Slot, str]  # a slot alone means its default key
 Shelf = Mapping[str, Any]
+
+
+class NoResultError(ValueError):
+    """A step has not been run, or its result is out of date."""
 
 
 def save(
@@ -59,7 +62,7 @@ def save(
     )
     entry |= {"id": identity, "links": json.dumps(links), "params": json.dumps(params, default=_plain)}
     entry["version"] = __version__
-    _commit(data, {**shelf, slot.name: {**shelf.get(slot.name, {}), key: entry}}, obs, obsm)
+    _commit(data, {**shelf, slot.name: {**shelf.get(slot.name, {}), key: packing.pack(entry)}}, obs, obsm)
 
 
 def discard(data: Data, ref: Ref) -> None:
@@ -71,6 +74,7 @@ def discard(data: Data, ref: Ref) -> None:
 @contextmanager
 def all_or_nothing(data: Data) -> Iterator[None]:
     """Undo the results and per-cell fields stored inside this block, if it fails or is interrupted."""
+    _check_writable(data)
     shelf, obs, obsm = _shelf(data), data.obs.copy(deep=False), dict(data.obsm)
     try:
         yield
@@ -135,13 +139,14 @@ def _shelf(data: Data) -> Shelf:
 
 
 def _entry(shelf: Shelf, name: str, key: str) -> Mapping[str, Any]:
-    return shelf.get(name, {}).get(key, {})
+    entry = shelf.get(name, {}).get(key, {})
+    return packing.Packed(entry) if "contents" in entry else entry  # format 1 is not packed
 
 
 def _entries(shelf: Shelf) -> Iterator[tuple[str, str, dict[str, Any]]]:
     for name in layout.SLOTS:
-        for key, entry in shelf.get(name, {}).items():
-            yield name, key, json.loads(entry["links"])
+        for key in shelf.get(name, {}):
+            yield name, key, json.loads(_entry(shelf, name, key)["links"])
 
 
 def _without(shelf: Shelf, name: str, key: str) -> Shelf:
@@ -155,9 +160,9 @@ def _current(data: Data, ref: Ref) -> Mapping[str, Any]:
         others = keys(data, slot)
         under = f" under the key {key!r}" if others or key != DEFAULT_KEY else ""
         choose = f", or pass `key=` one of {listing(others)}" if others else ""
-        raise ValueError(f"There is no result of `{slot.made_by}`{under}. Run `{slot.made_by}` first{choose}.")
+        raise NoResultError(f"There is no result of `{slot.made_by}`{under}. Run `{slot.made_by}` first{choose}.")
     if reason := _outdated(data, slot.name, key):
-        raise ValueError(f"The result of `{slot.made_by}` is out of date: {reason}. Run `{slot.made_by}` again.")
+        raise NoResultError(f"The result of `{slot.made_by}` is out of date: {reason}. Run `{slot.made_by}` again.")
     return entry
 
 
@@ -193,7 +198,16 @@ def _outdated(data: Data, name: str, key: str) -> str | None:
     return None
 
 
+def _check_writable(data: Data) -> None:
+    if any(holder.is_view and holder.isbacked for holder in (*modalities(data).values(), data)):
+        raise ValueError(
+            "These cells are a selection from a backed file, which cannot hold results. "
+            "Load them first, as in `adata = adata[chosen].to_memory()`."
+        )
+
+
 def _commit(data: Data, shelf: Shelf, obs: Mapping[str, Any], obsm: Mapping[str, Any]) -> None:
+    _check_writable(data)
     # scanpy would plot an outdated per-cell field without asking us, so such results go at once.
     # The others stay, and count again if their parents come back.
     for name, key, links in list(_entries(shelf)):
@@ -212,7 +226,6 @@ def _commit(data: Data, shelf: Shelf, obs: Mapping[str, Any], obsm: Mapping[str,
                 del table[field]
         for field, values in fields.items():
             table[field] = values
-    plain_strings(data)
 
 
 def _plain(value: Any) -> Any:
