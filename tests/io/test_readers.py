@@ -69,11 +69,22 @@ def server(tmp_path, monkeypatch):
     folder, asked = tmp_path / "served", []
     folder.mkdir()
     monkeypatch.setenv("CLADES_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("clades.datasets._public.PAUSES", (0, 0))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
     class Handler(SimpleHTTPRequestHandler):
         def log_message(self, *_):
             asked.append(self.path)
+
+        def do_GET(self):
+            mishap = next(iter(sorted(folder.glob("*.mishap"))), None)
+            if mishap is None:
+                return super().do_GET()
+            mishap.unlink()
+            self.send_response(503 if "busy" in mishap.name else 200)
+            self.end_headers()  # with no length
+            whole = (folder / self.path[1:]).read_bytes()
+            self.wfile.write(whole[: len(whole) * 3 // 4])
 
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as http:
         thread = threading.Thread(target=http.serve_forever, args=(0.01,))
@@ -101,6 +112,27 @@ def test_a_failed_download_is_not_kept(server, tmp_path):
     (folder / "stateFate_inVitro_metadata.txt.gz").write_text("<html>Please sign in</html>")
     with pytest.raises(OSError, match="web page"):
         cl.datasets.larry(url=url)
+    assert not list((tmp_path / "cache").iterdir())
+
+
+def test_a_passing_failure_is_tried_again_and_others_can_read_the_file(server, tmp_path):
+    folder, url, _ = server
+    write_larry(folder)
+    for name in ("busy", "cut"):
+        (folder / f"{name}.mishap").touch()
+    assert cl.datasets.larry(url=url).shape == (4, 2)
+    assert {path.stat().st_mode for path in (tmp_path / "cache").iterdir()} == {next(folder.iterdir()).stat().st_mode}
+
+
+def test_a_transfer_that_is_always_cut_is_not_kept(server, tmp_path):
+    folder, url, _ = server
+    write_larry(folder)
+    ad.AnnData(np.ones((3, 2))).write_h5ad(folder / "file")
+    for download, address in ((cl.datasets.larry, url), (cl.datasets.celltag, f"{url}/file")):
+        for attempt in range(3):
+            (folder / f"{attempt}.mishap").touch()
+        with pytest.raises(OSError, match="cut short"):
+            download(url=address)
     assert not list((tmp_path / "cache").iterdir())
 
 

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import gzip
 import os
+import time
+import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from .._checks import one_of
+from .._files import replacing
 from ..io._readers import read_larry, set_up_celltag
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 LARRY_URL = "https://kleintools.hms.harvard.edu/paper_websites/state_fate2020"
-CELLTAG_URL = "https://figshare.com/ndownloader/files/25503773"
+CELLTAG_URL = "https://ndownloader.figshare.com/files/25503773"
+PAUSES = (1, 5)  # seconds before each new attempt at a download
 
+_SIGNATURES = {".gz": b"\x1f\x8b", ".h5ad": b"\x89HDF"}
 _LARRY_PREFIXES = {
     "in_vitro": "stateFate_inVitro",
     "in_vivo": "stateFate_inVivo",
@@ -47,7 +53,7 @@ def larry(
     prefix, folder = _LARRY_PREFIXES[experiment], _cache(cache_dir)
     for part in ["metadata.txt", "clone_matrix.mtx", *(["gene_names.txt", "normed_counts.mtx"] if genes else [])]:
         name = f"{prefix}_{part}.gz"
-        _fetch(f"{url.rstrip('/')}/{name}", folder / name, b"\x1f\x8b")
+        _fetch(f"{url.rstrip('/')}/{name}", folder / name)
     return read_larry(folder, prefix=prefix, genes=genes)
 
 
@@ -77,7 +83,7 @@ def celltag(
 
     one_of("subset", subset, _CELLTAG_SUBSETS)
     path = _cache(cache_dir) / "reprogramming_morris.h5ad"
-    _fetch(url, path, b"\x89HDF")
+    _fetch(url, path)
     adata = read_h5ad(path)
     adata = adata[adata.obs[_CELLTAG_SUBSETS[subset]].notna()].copy()
     columns = {tag: f"CellTag{tag}_{subset}" for tag in ("D0", "D3", "D13")}
@@ -91,19 +97,44 @@ def _cache(folder: str | os.PathLike[str] | None) -> Path:
     return Path(folder or os.environ.get("CLADES_CACHE") or pooch.os_cache("clades")).expanduser()
 
 
-def _fetch(url: str, path: Path, signature: bytes) -> None:
-    """Download a file unless it is there. One that fails, or is an error page in disguise, is not kept."""
+def _fetch(url: str, path: Path) -> None:
+    """Download a file unless it is there. Only a whole file of the right kind is kept."""
     import pooch
+    import requests
 
-    def download(url: str, partial: str, fetcher: object) -> None:
-        pooch.HTTPDownloader(progressbar=True, timeout=60)(url, partial, fetcher)
-        with Path(partial).open("rb") as file:
-            if file.read(len(signature)) != signature:
-                raise OSError("the server sent another kind of file, perhaps a web page")
+    if path.exists():
+        return
+    passing = (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError, EOFError)
+    for pause in (*PAUSES, None):
+        try:
+            with replacing(path) as draft:
+                pooch.HTTPDownloader(progressbar=True, timeout=60)(url, str(draft), None)
+                _check_whole(draft)
+            return
+        except (OSError, EOFError) as error:
+            status = getattr(getattr(error, "response", None), "status_code", 0)
+            if pause is None or not (isinstance(error, passing) or status == 429 or status >= 500):
+                raise OSError(
+                    f"Cannot download {url} ({error}). Try again, pass a mirror as `url=`, or save the file as "
+                    f"{str(path)!r}."
+                ) from None
+            time.sleep(pause)
 
+
+def _check_whole(path: Path) -> None:
+    """Where the server gives no length, only the file itself can tell that the transfer was cut."""
+    import h5py
+
+    with path.open("rb") as file:
+        if not _SIGNATURES[path.suffix].startswith(start := file.read(len(_SIGNATURES[path.suffix]))):
+            raise OSError("the server sent another kind of file, perhaps a web page")
+    if not start:
+        raise EOFError("the server sent nothing")
     try:
-        pooch.retrieve(url, known_hash=None, fname=path.name, path=path.parent, downloader=download)
-    except OSError as error:
-        raise OSError(
-            f"Cannot download {url} ({error}). Try again, pass a mirror as `url=`, or save the file as {str(path)!r}."
-        ) from None
+        if path.suffix == ".gz":
+            with gzip.open(path) as unpacked:
+                unpacked.seek(0, os.SEEK_END)
+        else:
+            h5py.File(path).close()
+    except (OSError, EOFError, zlib.error):
+        raise EOFError("the file arrived cut short or damaged") from None
