@@ -2,8 +2,10 @@
 
 import anndata as ad
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import clades as cl
 
@@ -80,3 +82,44 @@ def test_results_are_saved_to_another_file(backed, tmp_path):
 def test_a_selection_of_cells_is_read(backed):
     late = backed[backed.obs["day"] > 2]
     assert set(cl.get.clone_sizes(late)["time"]) == {4, 6}
+
+
+def test_a_step_on_a_selection_says_to_load_it(backed):
+    late = backed[backed.obs["day"] > 2]
+    for step in (cl.tl.fate_bias, cl.tl.meta_clones, cl.tl.fit_rates, cl.pp.setup):
+        with pytest.raises(ValueError, match="selection from a backed file"):
+            step(late)
+    cl.tl.fate_bias(late := late.to_memory())
+    assert len(cl.get.fate_bias(late))
+
+
+def ranked(adata):
+    cl.tl.rank_genes(adata, groupby="clone_type")
+    return cl.get.ranked_genes(adata)["score"]
+
+
+def averaged(adata):
+    return cl.get.clone_adata(adata, values="expression").to_df()
+
+
+def encoded(adata):
+    pytest.importorskip("torch")
+    cl.tl.encode(adata, n_latent=2)
+    return adata.obsm["X_clades"]
+
+
+def predicted(adata):
+    pytest.importorskip("torch")
+    cl.tl.predict_fate(adata, times=2, n_folds=2, width=2, n_latent=2, n_jobs=1)
+    return cl.get.fate_scores(adata)
+
+
+@pytest.mark.parametrize("step", [ranked, averaged, encoded, predicted])
+def test_genes_left_on_disk_give_the_same_results(file, step):
+    pytest.importorskip("dask")
+    expected, lazy, on_disk = step(ad.read_h5ad(file)), ad.read_h5ad(file), ad.read_h5ad(file, backed="r")
+    lazy.X = ad.experimental.read_elem_lazy(on_disk.file["X"], chunks=(100, -1))
+    assert sparse.issparse(lazy.X._meta)
+    for adata in (lazy, on_disk):
+        np.testing.assert_allclose(step(adata), expected, atol=1e-5)
+    on_disk.file.close()

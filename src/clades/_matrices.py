@@ -25,8 +25,16 @@ TOTAL = 1e4
 ENTRIES_AT_ONCE = 4_000_000
 
 
+def in_memory(values: Any) -> Any:
+    """Values that anndata has left on disk, in a Dask array or a backed sparse one. Sparse ones stay sparse."""
+    if hasattr(values, "compute"):
+        return values.compute()
+    return values.to_memory() if hasattr(values, "to_memory") else values
+
+
 def as_matrix(values: Any) -> Matrix:
     """Float32, and CSR if sparse, sharing memory with ``values`` where it can."""
+    values = in_memory(values)
     if not sparse.issparse(values):
         return np.asarray(values, dtype=np.float32)
     values = values.tocsr()

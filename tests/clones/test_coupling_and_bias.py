@@ -95,7 +95,11 @@ def test_bias_of_large_clones_is_exact_far_into_the_tails(alternative):
         for n, library in zip(own, counts.sum(axis=0), strict=True):
             good = library["ABC".index(row.fate)]
             null = np.convolve(null, np.exp(stats.hypergeom.logpmf(np.arange(n + 1), library.sum(), good, n)))
-        tails = {"greater": null[row.cells :], "less": null[: row.cells + 1], "two-sided": null[null <= null[row.cells]]}
+        tails = {
+            "greater": null[row.cells :],
+            "less": null[: row.cells + 1],
+            "two-sided": null[null <= null[row.cells]],
+        }
         assert row.pval == pytest.approx(tails[alternative].sum(), rel=1e-8, abs=1e-280)
     assert table["pval"].between(1e-280, 1e-30).any()
 

@@ -10,6 +10,7 @@ from .. import _store
 from .._checks import one_of, time_positions
 from .._clones.fate_counts import require_clones
 from .._clones.lineage import Lineage
+from .._matrices import as_matrix
 from .._store import layout
 from .._types import Data, Ints
 
@@ -82,9 +83,7 @@ def _means(adata: Data, weights: sparse.csr_array, layer: str | None) -> tuple[A
         one_of("layer", layer, [name for name in genes.layers if name is not None])
     if not genes.n_vars or (layer is None and genes.X is None):
         raise ValueError("The data has no genes to average. Use `values='counts'`.")
-    if genes.isbacked:
-        raise ValueError("Averaging genes needs them in memory. Call `adata.to_memory()` first.")
-    return weights @ (genes.X if layer is None else genes.layers[layer]), genes.var.copy()
+    return weights @ as_matrix(genes.X if layer is None else genes.layers[layer]), genes.var.copy()
 
 
 def _clone_labels(adata: Data, clone: Ints, clones: Ints) -> dict[str, pd.Categorical]:

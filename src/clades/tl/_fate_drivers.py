@@ -60,9 +60,9 @@ def fate_drivers(
     -----
     Writes ``uns["clades"]["fate_drivers"]``. Read it with :func:`clades.get.fate_drivers`.
     """
+    from .._torch import find_device  # isort: skip  (first, since it says what to do where torch is missing)
     from .._sequence.attribution import summed_shap
     from .._sequence.training import run_fits
-    from .._torch import find_device
     from ._trained import read_trained
 
     whole_number("max_clones", max_clones, 1)

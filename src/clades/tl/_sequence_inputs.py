@@ -142,7 +142,7 @@ def _read_matrix(adata: Data, use_rep: str | None, layer: str | None) -> tuple[M
         if values is None or not holder.n_vars:
             others = f", or pass `use_rep=` one of {listing(holder.obsm)}" if len(holder.obsm) else ""
             raise ValueError(f"There are no genes in `X`. Use data with expression{others}.")
-    values = values.to_memory() if hasattr(values, "to_memory") else values
+    values = _matrices.in_memory(values)
     matrix = _matrices.as_matrix(values if sparse.issparse(values) else np.asarray(values).reshape(adata.n_obs, -1))
     scale = _matrices.scale_of(matrix, _place(use_rep, layer))
     if use_rep is not None:
