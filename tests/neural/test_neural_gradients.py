@@ -25,7 +25,8 @@ def parts(adata, settings):
     counts = Replicate(experiment.tallies, Estimate(smooth.curves, smooth.initial, smooth.founders, smooth.scale))
     loss = Loss(experiment.design, fit.optima, [counts], knots, settings)
     integrate = Integrator.for_rates(settings, tensor(loss.smooth_cells[:, :1], CPU), fit.network, knots, smooth.curves)
-    return RateNetworks.from_arrays(fit.network, fit.weights, CPU), loss, integrate
+    weights = {name: tensor(array, CPU) for name, array in fit.weights.items() if name != "settings"}
+    return RateNetworks(fit.network, **weights), loss, integrate
 
 
 def test_the_jacobian_matches_finite_differences(fitted):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,10 +36,6 @@ class RateNetworks:
     growth_output: Tensor
     time_factor: Tensor  # groups × 1 × 1: multiplies the time; zero where the networks read only counts
     count_scale: Tensor | None = None  # the same shape: they read asinh(cells / scale), or else layer-normalised cells
-
-    @classmethod
-    def from_arrays(cls, graph: Network, arrays: Mapping[str, np.ndarray], device: torch.device) -> RateNetworks:
-        return cls(graph, **{name: tensor(array, device) for name, array in arrays.items() if name != "settings"})
 
     def as_arrays(self) -> dict[str, np.ndarray]:
         return {name: value.numpy(force=True) for name, value in self._tensors().items()}

@@ -1,4 +1,4 @@
-"""Adam with early stopping, for a stack of models that learn side by side."""
+"""AdamW with early stopping, for a stack of models that learn side by side."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 from .._parallel import run_tasks
 from .._torch import one_thread
@@ -55,8 +56,8 @@ def train(
 ) -> tuple[Weights, Tensor]:
     """Each model's weights at its lowest validation loss, and those losses at every check.
 
-    All weights live in one models × weights tensor, so a step is a handful of operations however many models there
-    are, and a model that has stopped is dropped from it. ``torch.optim`` can do neither.
+    All weights live in one models × weights tensor, so a step costs few operations however many models there are.
+    A model that has stopped is dropped from it, and from the optimiser's state, which is therefore kept here.
     """
     sizes = [value[0].numel() for value in start.values()]
 
@@ -69,14 +70,14 @@ def train(
     best, lowest = flat.clone(), validation_loss(start, active)
     history, waited = [lowest.clone()], torch.zeros_like(active)
     momentum, energy = torch.zeros_like(flat), torch.zeros_like(flat)
+    steps_done = flat.new_zeros(())
+    options: dict[str, Any] = {"lr": schedule.rate, "weight_decay": schedule.decay, "beta1": 0.9, "beta2": 0.99}
+    options |= {"eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
     for step in range(1, schedule.max_steps + 1):
         with torch.enable_grad():
             leaf = flat.detach().requires_grad_()
             (gradient,) = torch.autograd.grad(batch_loss(named(leaf), active).sum(), leaf)
-        momentum.lerp_(gradient, 0.1)
-        energy.mul_(0.99).addcmul_(gradient, gradient, value=0.01)
-        rate = schedule.rate * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-        flat.mul_(1 - schedule.rate * schedule.decay).addcmul_(momentum, (energy + 1e-16).rsqrt_(), value=-rate)
+        adamw([flat], [gradient], [momentum], [energy], [], [steps_done], **options)
         if step % schedule.check_every:
             continue
         loss = validation_loss(named(flat), active)
