@@ -82,10 +82,16 @@ class Steps:
 def filter_barcodes(reads: Reads, limits: Thresholds, allowed: set[str] | None, steps: Steps) -> Reads:
     """One row for each barcode that a cell is trusted to carry."""
     from .merging import true_barcodes
+    from .unread import whole_barcodes
 
     listed = np.array([allowed is not None and barcode in allowed for barcode in reads.barcodes], dtype=bool)
     parent = true_barcodes(reads.barcodes, reads.matrix(reads.count).tocsc(), listed, limits.max_distance)
     reads = steps.note("max_distance", replace(reads, barcode=parent[reads.barcode]).summed()[0])
+    total = np.bincount(reads.barcode, reads.count, len(listed)).astype(float)
+    parent = whole_barcodes(reads.barcodes, total, limits.max_distance)
+    if (parent != np.arange(len(parent)))[~listed].any():
+        barcode = np.where(listed, np.arange(len(parent)), parent)[reads.barcode]
+        reads = steps.note("unread bases", replace(reads, barcode=barcode).take(barcode >= 0).summed()[0])
     if allowed is not None:
         reads = steps.note("allow_list", reads.take(listed[reads.barcode]))
     umis = reads.count
@@ -110,8 +116,11 @@ def separate_samples(reads: Reads, sample: Ints, samples: Labels) -> Reads:
 def drop_strays(reads: Reads, min_consistency: float, steps: Steps) -> Reads:
     """Without the barcodes that turn up in unrelated cells."""
     from .joining import stray_barcodes
+    from .linking import as_one, linked_barcodes
 
-    stray = stray_barcodes(reads.matrix(np.ones(len(reads.cell), dtype=np.int32)), min_consistency)
+    has = reads.matrix(np.ones(len(reads.cell), dtype=np.int32))
+    first = linked_barcodes(has)
+    stray = stray_barcodes(as_one(has, first), min_consistency) & (np.bincount(first)[first] == 1)
     return steps.note("min_consistency", reads.take(~stray[reads.barcode]))
 
 
@@ -125,9 +134,13 @@ def assign_clones(reads: Reads, min_jaccard: float, steps: Steps) -> pd.Categori
         clone = np.full(reads.n_cells, -1)
         clone[np.diff(has.indptr) > 0] = has.indices
     else:
-        from .joining import join_cells
+        from .joining import LENIENT, join_cells
+        from .linking import as_one, linked_barcodes
 
-        clone, centres = join_cells(has, min_jaccard)
+        first = linked_barcodes(has) if min_jaccard <= LENIENT else np.arange(len(names))
+        for linked in np.flatnonzero(np.bincount(first) > 1):
+            names[linked] = "+".join(names[first == linked])
+        clone, centres = join_cells(as_one(has, first), min_jaccard)
         names = np.array(["+".join(names[own]) for own in np.split(centres.indices, centres.indptr[1:-1])])
     steps.note("one clone for each cell", reads.take(clone[reads.cell] >= 0))
     return pd.Categorical.from_codes(clone.clip(min=-1), pd.Index(names, dtype=object))

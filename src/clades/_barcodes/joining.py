@@ -14,6 +14,7 @@ from .._types import Bools, Floats, Ints
 
 NO_BARCODE = -1
 SEVERAL_CLONES = -2
+LENIENT = 0.5  # up to this Jaccard index, a clone also takes the cells that hold only a part of its barcodes
 
 Index = tuple[Ints, Ints, Ints, Ints]  # the barcodes of each set, then the sets of each barcode, both compressed
 
@@ -112,7 +113,7 @@ def _claim(index: Index, cells: Ints, order: Ints, min_jaccard: float) -> Ints:
                 owned = 0
                 for b in mine:
                     owned += owner[b] == owner[a]
-                if owner[a] >= 0 and 2 * owned > len(mine):
+                if owner[a] >= 0 and 2 * owned > len(mine) and min_jaccard <= LENIENT:
                     centre[s] = owner[a]
             if centre[s] >= 0:
                 continue
@@ -121,10 +122,13 @@ def _claim(index: Index, cells: Ints, order: Ints, min_jaccard: float) -> Ints:
             waits = False
             for i, other in enumerate(others):
                 waits |= centre[other] == other and shared[i] == start[other + 1] - start[other]
-            if (waits and not last_round) or _is_doublet(index, centre, others, shared):
+            # Doublets are rare. Where only the overlap counts, a set that outnumbers one of its parts is a clone.
+            common = cells[others] >= (0 if min_jaccard <= LENIENT else cells[s])
+            if (waits and not last_round) or _is_doublet(index, centre, others[common], shared[common]):
                 continue
             for i, other in enumerate(others):
-                if centre[other] < 0 and (jaccard[i] >= min_jaccard or shared[i] == start[other + 1] - start[other]):
+                is_part = min_jaccard <= LENIENT and shared[i] == start[other + 1] - start[other]
+                if centre[other] < 0 and (jaccard[i] >= min_jaccard or is_part):
                     centre[other] = s
                 for b in barcodes[start[other] : start[other + 1]]:
                     support[b] += cells[other] * (len(mine) if centre[other] == s else shared[i])
