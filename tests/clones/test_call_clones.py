@@ -129,3 +129,92 @@ def test_real_reads_with_one_barcode_keep_it(real_data, monkeypatch):
     found = adata.obs.loc["d0_" + single.index + "-1", "clone"].astype(object).fillna("")
     assert np.mean([barcode in clone for barcode, clone in zip(single["first"], found, strict=True)]) > 0.99
     assert cl.get.clone_calls(adata)["counts"].iloc[0] == len(reads)
+
+
+def clones_of(table, **options):
+    """The cells of each clone, whatever its name."""
+    clone = call(table, **options).obs["clone"]
+    return sorted("".join(cells.index) for _, cells in clone.groupby(clone, observed=True))
+
+
+@pytest.mark.parametrize("mark", [";", "_", ", ", "-", "+"])
+def test_barcodes_in_one_field_are_as_in_rows(mark):
+    sets = {"a": [A, C], "b": [A, C], "c": [C, A], "d": [A], "e": [C], "f": [G], "g": [G], "h": [A, C, G]}
+    table = pd.DataFrame({"cell": list(sets), "barcode": [mark.join(barcodes) for barcodes in sets.values()]})
+    assert clones_of(table) == ["abcde", "fg"]
+
+
+def test_barcodes_in_one_field_keep_their_own_counts():
+    table = pd.DataFrame({"cell": list("abc"), "barcode": ["x;y", "y", "x"], "bc.umi.count": ["12;1", "7", "9"]})
+    assert called(table) == {"a": "x", "b": "y", "c": "x"}
+    with pytest.raises(ValueError, match="one count for each barcode"):
+        call(table.replace("12;1", "12;1;1"))
+
+
+@pytest.mark.parametrize("unread", "-N0")
+def test_a_barcode_with_unread_bases_joins_the_one_that_it_fits(unread):
+    twin = A[:14] + "TTTTAA"
+    parts = {"a": A, "b": twin, "c": C, "d": "----" + A[4:], "e": C[:12] + "-" * 8, "f": A[:14] + "-" * 6}
+    parts |= {"g": "GG" + "-" * 18, "h": G[:16] + "----", "i": "--" + G[2:]}
+    table = counts(*((cell, barcode.replace("-", unread), 3) for cell, barcode in parts.items()))
+    assert clones_of(table[table["cell"] != "g"] if unread == "0" else table) == ["ad", "b", "ce", "hi"]
+
+
+@pytest.mark.parametrize(("n_barcodes", "sizes"), [(10, [200, 30]), (30, [3000, 150, 150])])
+@pytest.mark.parametrize("shared", [0, 1])
+def test_a_clone_with_many_barcodes_that_are_seldom_seen_stays_whole(n_barcodes, sizes, shared):
+    generator, truth = np.random.default_rng(0), np.repeat(range(len(sizes)), sizes)
+    seen = [generator.choice(n_barcodes, generator.integers(2, 5), replace=False) for _ in truth]
+    sets = [["x" if i < shared else f"{clone}.{i}" for i in tags] for clone, tags in zip(truth, seen, strict=True)]
+    clone = call(of_sets([*sets, ["0.1", "0.2", "1.1", "1.2"]])).obs["clone"].cat.codes.to_numpy()
+    assert clone[-1] == -1
+    assert len(set(zip(truth[clone[:-1] >= 0], clone[clone >= 0], strict=True))) == len(set(clone) - {-1}) == len(sizes)
+    assert (clone[:-1] < 0).mean() <= 0.02 * shared
+
+
+@pytest.mark.parametrize("min_jaccard", [0.7, 1])
+def test_a_strict_overlap_keeps_clones_that_share_a_barcode_apart(min_jaccard):
+    clone = call(of_sets(["a"] * 40 + ["ab"] * 30 + ["b"] * 2), min_jaccard=min_jaccard).obs["clone"]
+    assert clone.value_counts().to_dict() == {"taga": 40, "taga+tagb": 30, "tagb": 2}
+
+
+@pytest.mark.parametrize("name", ["umi_count", "bc.umi.count", "nUMIs"])
+def test_umis_are_counted_where_a_column_says_them(name):
+    table = counts(("a", A, 1), ("a", C, 90)).assign(**{name: [9, 1]})
+    assert called(table) == called(table.drop(columns="count")) == {"a": A}
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"freq": 3}, "'freq'.*count_key=False"),
+        ({"count": 3, "reads": 9}, "'count', 'reads'.*count_key"),
+        ({"clone": "x"}, "'barcode', 'clone'.*barcode_key"),
+        ({"SourceBAMFile": ["run1", "run2"]}, "batch_key='SourceBAMFile'"),
+        ({"sample": "x", "library": ["run1", "run2"]}, "batch_key='library'"),
+    ],
+)
+def test_a_column_that_may_matter_is_not_passed_over(columns, message):
+    with pytest.raises(ValueError, match=message):
+        call(pd.DataFrame({"cell": ["a", "a"], "barcode": [A, C]} | columns))
+
+
+def test_cells_of_two_runs_do_not_fuse():
+    table = pd.DataFrame(
+        {"CellBarcode": "ACGTACGT", "CloneBarcode": [A, C], "SourceBAMFile": ["d3", "d6"], "sample": 1}
+    )
+    adata = ad.AnnData(obs=pd.DataFrame(index=["d3_ACGTACGT-1", "d6_ACGTACGT-1"]))
+    with pytest.raises(ValueError, match="SourceBAMFile"):
+        cl.pp.call_clones(adata, table, sample_key="sample")
+    cl.pp.call_clones(adata, table, batch_key="SourceBAMFile")
+    assert adata.obs["clone"].tolist() == [A, C]
+
+
+def test_a_matrix_reads_either_way_round(tmp_path):
+    matrix = pd.DataFrame([[4, 6, 0], [0, 1, 5]], index=[A, C], columns=["AAAAAAAA", "CCCCCCCC", "GGGGGGGG"])
+    for table in (matrix, matrix.T, matrix.rename_axis("celltag"), matrix.T.rename_axis("Cell.BC")):
+        table.to_csv(tmp_path / "tags.csv")
+        for source in (table, tmp_path / "tags.csv"):
+            adata = ad.AnnData(obs=pd.DataFrame(index=matrix.columns + "-1"))
+            cl.pp.call_clones(adata, source)
+            assert adata.obs["clone"].tolist() == [A, A, C]

@@ -171,3 +171,16 @@ def test_a_backed_object_needs_no_genes_in_memory(cospar, tmp_path):
     cl.tl.fate_bias(backed)
     assert cl.get.clone_adata(backed).obs["n_cells"].tolist() == [2, 1]
     backed.file.close()
+
+
+@pytest.mark.parametrize("options", [{}, {"clone_key": "raw_clonotype_id"}])
+def test_a_table_of_contigs_has_its_cells_under_barcode(options):
+    adata = named(A, C, G)
+    rows = (A, "TRA", "clonotype1"), (A, "TRB", "clonotype1"), (C, "TRB", "clonotype1"), (G, "TRB", "None")
+    cl.pp.add_clones(adata, pairs(*rows, columns=["barcode", "chain", "raw_clonotype_id"]), **options)
+    assert clones(adata) == ["clonotype1", "clonotype1", None]
+
+
+def test_clones_under_merged_cells_are_refused():
+    with pytest.raises(ValueError, match="blank below 'x'"):
+        cl.pp.add_clones(named(*"abcdef"), pairs(*zip("abcdef", ["x", "", "y", "", "z", ""], strict=True)))

@@ -143,3 +143,11 @@ def test_celltag_is_downloaded_and_set_up(server):
     ad.AnnData(np.ones((3, 2)), obs=pd.DataFrame(obs, index=list("abc"))).write_h5ad(folder / "file")
     sizes = cl.get.clone_sizes(cl.datasets.celltag(url=f"{url}/file"))
     assert sizes.to_numpy().tolist() == [[6, "D0_4", 1], [28, "D0_4", 1]]
+
+
+def test_quoted_thousands_do_not_make_commas_the_separator(tmp_path):
+    lines = ['"genes" "umis" "state" "day" "CellTagD0"', '"x" "2,310" "8,114" "A" 3 5', '"y" "1,907" "5,260" "B" 9 NA']
+    (tmp_path / "cells.txt").write_text("\n".join(lines))
+    obs = cl.io.read_celltag(tmp_path / "cells.txt").obs
+    assert obs["day"].to_dict() == {"x": 3, "y": 9}
+    assert obs["clone"].dropna().to_dict() == {"x": "D0_5"}

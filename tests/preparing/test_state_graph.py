@@ -58,6 +58,16 @@ def test_states_follow_the_column_and_the_root_is_inferred(reopen):
         adjacency().replace(0, np.nan) * 0.3,
         adjacency() - np.eye(4),
         adjacency().iloc[:2, 1:],
+        adjacency().rename(columns=str.upper).assign(remarks=["root", "", "", "see notes"]),
+        adjacency().reset_index(names="state").iloc[:, ::-1],
+        adjacency().T.rename_axis("target"),
+        adjacency().stack(),
+        adjacency().stack().to_dict(),
+        adjacency().T.to_dict(),
+        adjacency().rename_axis("source").reset_index().melt("source", var_name="target"),
+        [{"source": a, "target": b, "Weight": w} for (a, b), w in adjacency().stack().items()],
+        [{"target": b, "source": a} for a, b in EDGES],
+        pd.DataFrame(EDGES, columns=["mother", "daughter"]).iloc[:, ::-1],
     ],
 )
 def test_every_form_gives_the_same_edges(edges):
@@ -83,6 +93,19 @@ def test_saved_tables(table, options, tmp_path):
     adata = cells()
     cl.pp.state_graph(adata, edges=tmp_path / "graph.csv")
     assert edges_of(adata) == set(EDGES)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"ok": [1, 1, 0]}, "'ok' may say"),
+        ({"weight": [1, 1, -1]}, "'-1'"),
+        ({"weight": 1, "rate": 0}, "'weight', 'rate'"),
+    ],
+)
+def test_a_doubtful_weight_is_refused(columns, message):
+    with pytest.raises(ValueError, match=message):
+        cl.pp.state_graph(cells(), edges=pd.DataFrame(EDGES, columns=["source", "target"]).assign(**columns))
 
 
 def test_cluster_numbers_are_not_taken_for_row_numbers(tmp_path):

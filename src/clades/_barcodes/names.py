@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,15 @@ def match_cells(wanted: Sequence[Name], known: Sequence[Name]) -> Ints:
     index = np.full(len(wanted), -1)
     index[list(owner.values())] = list(owner)
     return index
+
+
+def count_known(names: Sequence[str], known: Iterable[str]) -> int:
+    """How many of some names look like known cells: they are one, or have the same cell barcode."""
+    known = set(known)
+    if (equal := sum(name in known for name in names)) == len(names) or not any(map(_DNA.search, names)):
+        return equal
+    barcodes = set(_DNA.findall(" ".join(known)))
+    return sum(name in known or not barcodes.isdisjoint(_DNA.findall(name)) for name in names)
 
 
 def _add(owners: _Owners, key: Hashable, owner: int) -> None:

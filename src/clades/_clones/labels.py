@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -17,11 +17,20 @@ from .._types import Floats, Ints, Labels
 BACKGROUND = "background"
 
 _NO_VALUE = frozenset({"", "nan", "na", "n/a", "#n/a", "<na>"})
+_BARCODE = r"(?:clone|clonotype|barcode|lineage|celltag|tag|bc)"
+_NOTHING = (
+    r"(?:nan|na|n/a|#n/a|<na>|none|null|nil|n\.?d\.?|missing|empty|neg(?:ative)?|doublet|multiplet|ambiguous"
+    r"|(?:un|no[nt][\s_.-]?)(?:assigned|known|barcoded|tagged|labell?ed|detected|determined|called|found)"
+    rf"|no[\s_.-]?(?:{_BARCODE}s?|call|match))"
+)
 _NO_CLONE = re.compile(
-    r"(?:(?:clone|clonotype|barcode|lineage|celltag|bc)[\s_.:-]*)?"
-    r"(?:|nan|na|n/a|#n/a|<na>|none|null|nd|-1|unassigned|unknown|unbarcoded|missing|no[\s_-]?(?:clone|barcode))|[-.?]+",
+    rf"(?:{_BARCODE}[\s_.:-]*)?(?:{_NOTHING}(?:[\s_.:;|+-]+{_NOTHING})*)?|(?:{_BARCODE}[\s_.:]+)?-1|[-.?]+|N{{4,}}",
     re.IGNORECASE,
 )
+_AFTER_SAMPLE = re.compile(rf"(?!.*[A-Z]{{8}})(?i:.+(?:[\s_.:|-]{_NOTHING}|_|[_:]-1))")
+_BEFORE_TAG = re.compile(r"(?:NA|nan)_.*")
+_WORD_AT_END = re.compile(r"(?:.*[\W_])?(?![ACGTN]{4,}$)[^\W\d_]+")
+_ZERO_AT_END = re.compile(r"(?:.*[^\d.])?0+")
 _TIME = re.compile(
     r"(?P<before>[^\W\d_]*)(?P<gap>[\s_:.=-]*?)(?P<minus>[-−–]?)"
     r"(?P<number>\d+(?:[.,]\d+)?(?:[eE][+-]\d+)?)[\s_-]*(?P<after>[^\W\d_]*)\.?"
@@ -36,6 +45,7 @@ _SHORT_UNITS = {
     "year": "y yr yrs",
 }
 _UNITS = {word: unit for unit, short in _SHORT_UNITS.items() for word in (unit, f"{unit}s", *short.split())}
+_TOO_SHORT = ("min", "mins", "h", "d", "dpt", "div", "w", "mo", "mos", "mon", "y")
 _JUST_TIME = ("", "t", "tp", "time", "timepoint")
 
 
@@ -47,6 +57,48 @@ def is_no_value(label: str) -> bool:
 def is_no_clone(label: str) -> bool:
     """Whether a clone label stands for a cell without a barcode."""
     return _NO_CLONE.fullmatch(label) is not None
+
+
+def no_clones(labels: Collection[str]) -> set[str]:
+    """The labels of one column that stand for no barcode, including a sample's name joined to one: ``e1_nan``."""
+    missing = set(filter(_NO_CLONE.fullmatch, labels))
+    # Beside "NA_7", the parts are tags or receptor chains, and "5_NA" is a clone with one of them unread.
+    if set(filter(_BEFORE_TAG.fullmatch, labels)) <= missing:
+        missing.update(label for label in labels if not label.isalnum() and _AFTER_SAMPLE.fullmatch(label))
+    return missing
+
+
+def encode_clones(values: Any, also_missing: Iterable[str] = ()) -> tuple[Ints, Labels]:
+    """As ``encode``, for a column of clones."""
+    code, labels = encode(values, lambda _: False, natural=False)
+    missing = no_clones(labels) | set(also_missing)
+    kept = np.array([label not in missing for label in labels], dtype=bool)
+    return np.append(np.where(kept, kept.cumsum() - 1, -1), -1)[code], labels[kept]
+
+
+def refuse_giants(labels: Labels, sizes: Floats, where: str, real: Collection[str] = ()) -> None:
+    """Refuse "clones" out of all proportion to the rest, since no list of words for "no barcode" is complete.
+
+    A word among numbers or sequences, or a bare 0, is suspect much sooner than a label like the others.
+    """
+    if len(labels) < 4:
+        return
+    word = np.array([_WORD_AT_END.fullmatch(label) is not None for label in labels])
+    odd = (word & (word.mean() <= 0.25)) | np.array([label.rpartition(":")[2] == "0" for label in labels])
+    # Each sample may have a placeholder of its own, so suspects are not measured against each other.
+    suspect = odd | np.array([_ZERO_AT_END.fullmatch(label) is not None for label in labels])
+    suspect[sizes.argmax()] = True
+    rest = sizes[~suspect]
+    if len(rest) < 3:
+        return
+    huge = (sizes >= max(100, 20 * rest.max())) & (len(rest) >= 20) & (sizes[suspect].sum() >= rest.sum() / 2)
+    giant = (huge | (odd & (sizes >= max(10, 3 * rest.max())))) & ~np.isin(labels, list(real))
+    if giant.any():
+        raise ValueError(
+            f"In {where}, {listing(labels[giant])} would be a clone of {sizes[giant].max():,.0f} cells, where the next "
+            f"has {rest.max():,.0f}. If it marks cells without a barcode, pass `no_clone={labels[giant].tolist()}`; "
+            f"if it is a real clone, `real_clones={labels[giant].tolist()}`."
+        )
 
 
 def as_text(value: Any) -> str:
@@ -82,8 +134,11 @@ def words(name: Any) -> list[str]:
 
 
 def unit_named(text: Any) -> str | None:
-    """The one unit of time that a column's name or an argument spells: ``day``, ``time_h``, ``Age (weeks)``."""
-    units = {_UNITS[word] for word in words(text) if word in _UNITS}
+    """The one unit of time that a column's name spells: ``day``, ``time_h``, ``Age (weeks)``."""
+    found = words(text)
+    # Alone, a short form may be anything: "tsne_y", "min_genes", "dpt".
+    is_time = {"time", "timepoint", "age"} & set(found)
+    units = {_UNITS[word] for word in found if word in _UNITS and (is_time or word not in _TOO_SHORT)}
     return units.pop() if len(units) == 1 else None
 
 

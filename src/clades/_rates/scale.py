@@ -60,3 +60,13 @@ def dilution(counted: dict[float, float], replated: dict[float, float], time: fl
         if split < time:
             factor *= counted[split] / kept
     return factor
+
+
+def smallest_kept(sizes: Floats) -> int | None:
+    """The size below which clones were dropped, if their sizes stop at a cliff and do not thin out by themselves."""
+    sizes = sizes[sizes > 0]
+    if not len(sizes) or (low := sizes.min()) < 2 or sizes.max() < 3 * low:
+        return None
+    step = max(1, low // 4)
+    first, second = (int(((sizes >= low + i * step) & (sizes < low + (i + 1) * step)).sum()) for i in (0, 1))
+    return int(low) if first >= 8 and 0 < second <= 2 * first else None

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .._checks import listing, unknown
-from .._clones.labels import BACKGROUND, column_unit, encode, is_no_clone, parse_times
+from .._clones.labels import BACKGROUND, column_unit, encode, encode_clones, parse_times
 from .._clones.lineage import Lineage
 from .._types import Data, Floats, Ints, Labels
 from . import layout
@@ -38,6 +38,7 @@ class Setup:
     time_labels: Labels  # the user's own mapping
     time_values: Floats
     converted_to: str | None = None  # the unit, only where it changes the numbers that the labels say
+    no_clone: Labels | None = None  # the user's own labels for cells without a barcode
 
     @property
     def time_mapping(self) -> dict[str, float]:
@@ -72,7 +73,7 @@ def read_lineage(data: Data, setup: Setup) -> Lineage:
     """The cells, read from the columns that ``setup`` names."""
     time, times = _times(data, setup)
     state, states = _few_labels(data, setup.state_key, "states", MAX_STATES)
-    clone, clones = encode(column(data, setup.clone_key), is_no_clone, natural=False)
+    clone, clones = encode_clones(column(data, setup.clone_key), () if setup.no_clone is None else setup.no_clone)
     sample, samples = np.zeros(data.n_obs, dtype=np.int64), np.array(["all"], dtype=object)
     if setup.sample_key is not None:
         sample, samples = _few_labels(data, setup.sample_key, "samples", MAX_SAMPLES)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,54 +15,60 @@ from scipy import sparse
 from .._barcodes.calling import Reads
 from .._barcodes.names import Name
 from .._checks import listing
-from .._clones.labels import as_text, is_no_clone
+from .._clones.labels import as_text, no_clones
 from .._parallel import progress
 from .._types import Ints
-from .reading import Source, clone_label, column_names, describe, find_column, numbers, read_chunks, read_table
+from .barcode_columns import Keys, columns_by_role, matrix_sides
+from .reading import (
+    CULTURES,
+    Source,
+    clone_label,
+    column_names,
+    describe,
+    named_like,
+    numbers,
+    read_chunks,
+    read_table,
+    refuse_merged,
+    say_read,
+)
 
-USUAL_NAMES = {
-    "cell": ("cell", "cell_id", "cell_barcode", "cell_bc", "cell_name", "cb", "cbc", "obs_names", ""),
-    "barcode": (
-        *("clone", "clone_id", "clone_barcode", "lineage_barcode", "celltag", "tag", "lineage", "lbc", "barcode"),
-        *("bc", "clones"),
-    ),
-    "umi": ("umi", "ub"),
-    "count": ("count", "counts", "umis", "umi_count", "n_umis", "reads", "read_count", "n_reads", "n"),
-}
-_CULTURES = ("sample", "replicate", "library")
+_LIST = re.compile(r"\s*[;,|]\s*")
+_JOINED = re.compile(r"[\s;,|_+:/-]+")
+_DNA = re.compile(r"[ACGTN]{6,}")
 
 
 def read_barcode_tables(
-    sources: Source | Mapping[Any, Source], keys: Mapping[str, str | None], batch_key: str | None, *, counts: bool
+    sources: Source | Mapping[Any, Source],
+    keys: Keys,
+    batch_key: str | None,
+    n_known: Callable[[list[str]], int],
+    *,
+    counts: bool,
 ) -> tuple[Reads, list[Name]]:
     """The rows that have a barcode, and the cells that they index. A mapping has one table for each batch.
 
-    ``keys`` names columns by their role. Without ``counts``, only cells and barcodes are read.
+    ``keys`` names columns by their role. Without ``counts``, only cells and barcodes are read. ``n_known`` says how
+    many of some names are cells of the data, which tells the sides of a matrix apart.
     """
     tables = {as_text(b): table for b, table in sources.items()} if isinstance(sources, Mapping) else {"": sources}
     batches, cells, barcodes = _Numbering(), _Numbering(), _Numbering()
     parts: dict[str, list[np.ndarray]] = {name: [] for name in ("batch", "cell", "barcode", "count", "umi")}
     for batch, source in tables.items():
-        columns = _columns(source, keys, None if batch else batch_key, counts)
-        suspect = None if batch or "batch" in columns else find_column(column_names(source), _CULTURES)
-        cultures: set[str] = set()
-        wanted = list(dict.fromkeys([*columns.values(), *([suspect] if suspect else [])]))
-        for chunk in progress(read_chunks(source, wanted), f"Reading {describe(source)}"):
-            if "batch" in columns:
-                parts["batch"].append(batches.codes(chunk[columns["batch"]]))
+        if sides := matrix_sides(source, keys, n_known):
+            pieces = _matrix_rows(source, *sides)
+        else:
+            pieces = _table_rows(source, keys, batch_key, has_batch=bool(batch), counts=counts)
+        for chunk in progress(pieces, f"Reading {describe(source)}"):
+            if "batch" in chunk:
+                parts["batch"].append(batches.codes(chunk["batch"]))
             else:
-                parts["batch"].append(np.full(len(chunk), batches.code(batch), dtype=np.int32))
-            parts["cell"].append(cells.codes(chunk[columns["cell"]]))
-            parts["barcode"].append(barcodes.codes(chunk[columns["barcode"]]))
-            count = numbers(chunk, columns["count"]) if "count" in columns else np.ones(len(chunk))
-            parts["count"].append(count.astype(np.float32))
-            if "umi" in columns:
-                parts["umi"].append(_hashes(chunk[columns["umi"]].tolist()).view(np.uint64))
-            if suspect and len(cultures := cultures | set(chunk[suspect].unique())) > 1:
-                raise ValueError(
-                    f"The column {suspect!r} of {describe(source)} has several values. If they were barcoded "
-                    f"separately, pass `sample_key={suspect!r}`; if they share clones, `batch_key={suspect!r}`."
-                )
+                parts["batch"].append(np.full(len(chunk["cell"]), batches.code(batch), dtype=np.int32))
+            parts["cell"].append(cells.codes(chunk["cell"]))
+            parts["barcode"].append(barcodes.codes(chunk["barcode"]))
+            parts["count"].append(np.asarray(chunk.get("count", np.ones(len(chunk["cell"]))), dtype=np.float32))
+            if "umi" in chunk:
+                parts["umi"].append(_hashes(chunk["umi"].tolist()).view(np.uint64))
     if 0 < len(parts["umi"]) < len(parts["cell"]):
         raise ValueError("Some of the tables have a column of UMIs and some do not. Give them all the same columns.")
     rows = {name: np.concatenate(parts.pop(name)) for name in list(parts) if parts[name]}
@@ -72,7 +79,7 @@ def read_barcode_tables(
     ]
     labels = np.array(list(barcodes.labels), dtype=object)
     reads = Reads(cell.astype(np.int32), rows["barcode"], rows["count"], rows.get("umi"), labels, len(names))
-    return _with_barcodes(reads), names
+    return _with_barcodes(_one_barcode_a_row(reads, raw=counts)), names
 
 
 def read_barcode_matrix(matrix: Any, barcodes: Sequence[Any] | None = None) -> Reads:
@@ -97,33 +104,104 @@ def read_allow_list(source: Source | Iterable[str]) -> set[str]:
     return {clone_label(value) for value in read_table(source, header=False).to_numpy().ravel()}
 
 
-def _columns(source: Source, keys: Mapping[str, str | None], batch_key: str | None, counts: bool) -> dict[str, str]:
-    names = column_names(source)
-    columns = {role: find_column(names, (), given=key) for role, key in keys.items() if key is not None}
-    for role in USUAL_NAMES if counts else ("cell", "barcode"):
-        if role not in columns:
-            argument = {"cell": "cell_key", "barcode": "barcode_key" if counts else "clone_key"}.get(role)
-            free = [name for name in names if name not in columns.values()]
-            usual = USUAL_NAMES[role]
-            if role == "cell" and find_column(free, USUAL_NAMES["barcode"]) != find_column(free, ["barcode"]):
-                usual = (*usual[:-1], "barcode", "")  # beside a column of clones, this is the cell's barcode
-            columns[role] = find_column(free, usual, argument=argument)
-    if batch_key is not None:
-        columns["batch"] = find_column(names, [batch_key])
-    if counts and columns.get("umi") and keys.get("umi") is None and _holds_numbers(source, columns["umi"]):
-        raise ValueError(
-            f"The column {columns['umi']!r} holds numbers. If they count UMIs, pass `count_key={columns['umi']!r}`; "
-            f"if they name UMIs, `umi_key={columns['umi']!r}`."
+def _table_rows(
+    source: Source, keys: Keys, batch_key: str | None, *, has_batch: bool, counts: bool
+) -> Iterator[dict[str, Any]]:
+    """The columns of a long table by their role, a piece at a time."""
+    columns = columns_by_role(source, keys, None if has_batch else batch_key, counts=counts)
+    if found := {role: name for role, name in columns.items() if name not in (role, keys.get(role), batch_key)}:
+        say_read(source, {f"{role} from": name or "the row labels" for role, name in found.items()})
+    others = [name for name in column_names(source) if name not in columns.values()]
+    runs: dict[str, set[str]] = {name: set() for name in named_like(others, CULTURES)}
+    for i, chunk in enumerate(read_chunks(source, [*columns.values(), *runs])):
+        if i == 0:
+            _refuse_merged(chunk, columns)
+        for name, seen in runs.items():
+            if "batch" in columns or has_batch:  # only a cell in two runs of one batch would be fused
+                cell = [columns[role] for role in ("cell", "batch") if role in columns]
+                is_mixed = chunk.drop_duplicates([*cell, name]).duplicated(cell).any()
+            else:
+                seen.update(chunk[name].unique())
+                is_mixed = len(seen) > 1
+            if is_mixed:
+                raise ValueError(
+                    f"The column {name!r} of {describe(source)} has several values. If they were barcoded "
+                    f"separately, pass `sample_key={name!r}`; if they share clones, `batch_key={name!r}`; if they "
+                    "are the same cells sequenced again, drop the column."
+                )
+        if "count" in columns:
+            chunk = _one_count_a_row(chunk, columns["barcode"], columns["count"])
+        yield {role: numbers(chunk, name) if role == "count" else chunk[name] for role, name in columns.items()}
+
+
+def _refuse_merged(chunk: pd.DataFrame, columns: Mapping[str, str]) -> None:
+    """Blanks are usual here. They look merged only where no label stands twice, and several have blanks below."""
+    for role in {"cell", "barcode", "batch"} & set(columns):
+        blank = (chunk[columns[role]].isna() | (chunk[columns[role]] == "")).to_numpy()
+        if (blank[1:] & ~blank[:-1]).sum() >= (3 if role == "barcode" else 1) and chunk[columns[role]][
+            ~blank
+        ].is_unique:
+            refuse_merged(chunk.assign(**{" row": np.arange(len(chunk))}), columns[role], [" row"])
+
+
+def _one_count_a_row(chunk: pd.DataFrame, barcode: str, count: str) -> pd.DataFrame:
+    """Rows that list barcodes and their counts side by side, as ``A;B`` and ``12;3``, taken apart."""
+    if (
+        chunk[count].dtype != object
+        or chunk[barcode].dtype != object
+        or not re.search("[;,|]", "".join(chunk[barcode].tolist()))
+    ):
+        return chunk
+    listed = chunk[barcode].str.split(_LIST)
+    counts = chunk[count].str.split(_LIST)
+    n, n_counts = listed.str.len(), counts.str.len()
+    if (uneven := (n > 1) & (n_counts > 1) & (n != n_counts)).any():
+        raise ValueError(f"The row {listing(chunk[uneven].iloc[0])} does not have one count for each barcode.")
+    paired = (n > 1) & (n == n_counts)
+    lists = {barcode: listed.where(paired, chunk[barcode]), count: counts.where(paired, chunk[count])}
+    return chunk.assign(**lists).explode([barcode, count])
+
+
+def _matrix_rows(source: Source, down: str, across: str) -> Iterator[dict[str, Any]]:
+    """The entries of a matrix that are not zero, a piece at a time. Its rows are ``down``: cells or barcodes."""
+    say_read(source, {f"a matrix with {across}s such as": column_names(source)[1]})
+    for chunk in read_chunks(source):
+        values = chunk.iloc[:, 1:].to_numpy()
+        row, column = np.nonzero(
+            ~pd.isna(values) & (values != 0) & (values.dtype != object or (values != "0") & (values != ""))
         )
-    found = {role: name for role, name in columns.items() if name is not None}
-    if len(set(found.values())) < len(found):
-        raise ValueError(f"One column cannot serve twice, but the columns to read are {listing(found.values())}.")
-    return found
+        entries = pd.DataFrame(
+            {down: chunk.iloc[row, 0].to_numpy(), across: chunk.columns[1:][column], "count": values[row, column]}
+        )
+        entries.attrs = chunk.attrs
+        yield {"cell": entries["cell"], "barcode": entries["barcode"], "count": numbers(entries, "count")}
 
 
-def _holds_numbers(source: Source, column: Any) -> bool:
-    head = next(read_chunks(source, [column]))[column].head(1000)
-    return bool(pd.to_numeric(head, errors="coerce").notna().all())
+def _one_barcode_a_row(reads: Reads, *, raw: bool) -> Reads:
+    """A field that lists several barcodes becomes a row for each. Among called clones, only a list of DNA does."""
+    fields = [i for i, label in enumerate(reads.barcodes) if not label.isalnum()]
+    if not fields:
+        return reads
+    lengths = {len(label) for label in reads.barcodes if label.isalpha()}
+    parts = {i: found for i in fields if (found := _parts(reads.barcodes[i], lengths, raw)) != [reads.barcodes[i]]}
+    if not parts:
+        return reads
+    listed = pd.Series([parts.get(i, label) for i, label in enumerate(reads.barcodes)]).explode()
+    n = np.bincount(listed.index)
+    times = n[reads.barcode]
+    row = np.repeat(np.arange(len(times)), times)
+    within = np.arange(len(row)) - np.repeat(times.cumsum() - times, times)
+    barcode = (n.cumsum() - n)[reads.barcode[row]] + within
+    return replace(reads.take(row), barcode=barcode, barcodes=listed.to_numpy(dtype=object))
+
+
+def _parts(label: str, lengths: Collection[int], raw: bool) -> list[str]:
+    parts = (_JOINED if raw else _LIST).split(label)
+    # A dash may also be an unread base. It joins only barcodes that are as long as whole ones.
+    is_joined = "-" not in label or (len(label) not in lengths and all(len(part) in lengths for part in parts))
+    if is_joined and all(_DNA.fullmatch(part.upper()) for part in parts):
+        return list(dict.fromkeys(parts))
+    return list(dict.fromkeys(_LIST.split(label))) if raw else [label]
 
 
 class _Numbering:
@@ -160,7 +238,6 @@ def _with_barcodes(reads: Reads) -> Reads:
         raise ValueError(f"Barcode counts must be zero or more, but one is {reads.count.min():g}.")
     code, labels = pd.factorize(np.array([clone_label(barcode) for barcode in reads.barcodes], dtype=object))
     reads = replace(reads, barcode=code.astype(np.int32)[reads.barcode], barcodes=labels)
-    keep = ~np.array([is_no_clone(barcode) for barcode in reads.barcodes], dtype=bool)[reads.barcode] & (
-        reads.count > 0
-    )
+    missing = no_clones(labels)
+    keep = ~np.array([barcode in missing for barcode in labels], dtype=bool)[reads.barcode] & (reads.count > 0)
     return reads if keep.all() else reads.take(keep)

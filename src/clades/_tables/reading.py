@@ -6,9 +6,10 @@ import csv
 import gzip
 import os
 import re
+import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from itertools import islice
@@ -18,8 +19,8 @@ from typing import IO, Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from .._checks import listing, unknown
-from .._clones.labels import as_text
+from .._checks import as_list, listing, unknown
+from .._clones.labels import as_text, unit_named
 from .._types import Floats, Labels
 from .decimals import with_decimal_points
 
@@ -27,9 +28,15 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _HEAD_LINES = 200
 _CHUNK_ROWS = 25_000  # few enough that their text stays in the processor's cache
+_CHUNK_VALUES = 10_000_000
 _LOWER_DNA = re.compile(r"[acgtn]{6,}")
 _WHOLE_FLOAT = re.compile(r"-?\d+\.0")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
+TOTAL = re.compile(r"(?:grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
+# Columns whose values are cultures or sequencing runs, within which a barcode or a cell's name may recur.
+CULTURES = (
+    *("sample", "sample_id", "sample_name", "orig.ident", "replicate", "rep", "library", "library_id", "experiment"),
+    *("mouse", "mouse_id", "animal", "donor", "patient", "subject", "culture", "dish", "batch", "run", "SourceBAMFile"),
+)
 
 
 class _Layout(NamedTuple):
@@ -46,8 +53,9 @@ def read_table(source: Source, *, header: bool = True) -> pd.DataFrame:
     the first column, named ``""`` if they have no name. Without ``header``, the columns are ``"0"``, ``"1"``, ...
     """
     table = pd.concat(list(read_chunks(source, header=header)), ignore_index=True)
-    if _TOTAL.fullmatch(label := str(table.iloc[-1, 0])):
-        raise ValueError(f"The last row of {describe(source)} is a total ({label!r}). Delete that row.")
+    for label in map(str, table.iloc[[0, -1], 0]):
+        if TOTAL.fullmatch(label):
+            raise ValueError(f"A row of {describe(source)} is a total ({label!r}). Delete that row.")
     return table
 
 
@@ -87,27 +95,72 @@ def one_file(folder: str | os.PathLike[str], pattern: str) -> Path:
 
 
 def find_column(
-    names: Iterable[str], usual: Iterable[str], *, given: str | None = None, argument: str | None = None
+    names: Iterable[str], *usual: Iterable[str], given: str | None = None, argument: str | None = None
 ) -> str | None:
-    """The column ``given``, or else the first of the ``usual`` names; case, spaces and punctuation do not count.
+    """The column ``given``, or else the one with a usual name; case, spaces and punctuation do not count.
 
-    Where none is found the result is None, or, with ``argument``, an error that says to pass that argument.
+    Each list of ``usual`` names counts only if those before it found nothing, and two columns from one list are
+    refused. Where none is found the result is None, or, with ``argument``, an error that says to pass that argument.
     """
-    names, usual = list(names), list(usual)
+    names, lists = list(names), [list(one) for one in usual] if given is None else [[given]]
     if given in names:
         return given
-    by_spelling = {_spelling(name): name for name in reversed(names)}
-    found = next(
-        (by_spelling[s] for s in map(_spelling, usual if given is None else [given]) if s in by_spelling), None
-    )
-    if found is None and given is not None:
+    rename = "" if argument is None else f", or pass the name as `{argument}=`"
+    for one in lists:
+        if len(found := named_like(names, one)) > 1:
+            raise ValueError(f"The columns {listing(found)} could each be the {one[0]!r}. Keep only one{rename}.")
+        if found:
+            return found[0]
+    if given is not None:
         raise ValueError(unknown("column", given, names))
-    if found is None and argument is not None:
+    if argument is not None:
         raise ValueError(
-            f"The table has no column named {usual[0]!r} or the like. Its header row reads {listing(names)}. "
-            f"Rename the column, or pass its name as `{argument}=`."
+            f"The table has no column named {lists[0][0]!r} or the like. Its header row reads {listing(names)}. "
+            f"Rename the column{rename}."
         )
-    return found
+    return None
+
+
+def named_like(names: Iterable[str], usual: Iterable[str]) -> list[str]:
+    """Every name that is spelled like one of ``usual``."""
+    spellings = set(map(spelling, usual))
+    return [name for name in names if spelling(name) in spellings]
+
+
+def time_names(names: Iterable[str]) -> list[str]:
+    """The usual names of a column of times, and those among ``names`` that spell a unit, such as ``Age (weeks)``."""
+    units = [name for name in names if unit_named(name) and not re.search(r"\d", name)]
+    return ["time", "timepoint", "time_info", *units]
+
+
+def holds_numbers(table: pd.DataFrame, column: str) -> bool:
+    """Whether a column has numbers and no words. Remarks have."""
+    values = table[column].head(1000).dropna().astype(str)
+    return bool((values != "").any() and values.str.fullmatch(r"[-+−]?[\d\s.,']*(?:\d[eE][+-]?\d+)?").all())
+
+
+def refuse_merged(table: pd.DataFrame, column: str, others: Sequence[str] = ()) -> None:
+    """Refuse a column that looks saved from merged spreadsheet cells: a label stands once, with blanks below it.
+
+    Blanks do mean "none" if filling them in would repeat a row of this column and the ``others``.
+    """
+    code, labels = pd.factorize(table[column].mask(table[column] == ""))
+    blank, filled = code < 0, pd.Series(code).mask(code < 0).ffill().to_numpy()
+    if not blank.any() or blank[0] or (code[1:] == code[:-1])[~blank[1:]].any():
+        return
+    if not table[list(others)].assign(**{column: filled}).duplicated().any():
+        above = labels[int(filled[blank][0])]
+        raise ValueError(
+            f"The column {column!r} is blank below {as_text(above)!r}. That may mean the same again, as under merged "
+            "cells of a spreadsheet, or none. Fill in every row, with 'NA' for none."
+        )
+
+
+def say_read(source: Source, meanings: Mapping[str, Any]) -> None:
+    """Show what a table was taken to hold, beside the progress bars. ``TQDM_DISABLE=1`` hides both."""
+    if not os.environ.get("TQDM_DISABLE"):
+        parts = "; ".join(f"{what} {listing(as_list(found))}" for what, found in meanings.items())
+        print(f"Read {describe(source)}: {parts}.", file=sys.stderr)
 
 
 def numbers(table: pd.DataFrame, column: str, *, empty: float | None = None) -> Floats:
@@ -139,7 +192,8 @@ def clone_label(value: Any) -> str:
     return text.upper() if _LOWER_DNA.fullmatch(text) else text[:-2] if _WHOLE_FLOAT.fullmatch(text) else text
 
 
-def _spelling(name: Any) -> str:
+def spelling(name: Any) -> str:
+    """A name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", str(name)).lower()
 
 
@@ -203,10 +257,11 @@ def _file_chunks(path: str | os.PathLike[str], columns: Sequence[str] | None, he
     # to one byte, which saves making their text.
     kinds = {i: object if i in keep or i >= len(names) else "S1" for i in range(n_fields + 1)}
     options = {"sep": separator, "na_filter": False, "skipinitialspace": True, "index_col": False}
+    rows = min(_CHUNK_ROWS, _CHUNK_VALUES // len(kinds) + 1)
     with open_text(path) as file:
         for _ in range(skip):
             next(file)
-        for raw in pd.read_csv(file, names=list(kinds), dtype=kinds, chunksize=_CHUNK_ROWS, **options):
+        for raw in pd.read_csv(file, names=list(kinds), dtype=kinds, chunksize=rows, **options):
             spare = raw.iloc[:, len(names) :]
             if spare.to_numpy().any() and len(spare := _tidy(spare)):
                 values = listing(value for value in raw.loc[spare.index[0]] if value and isinstance(value, str))
@@ -248,7 +303,7 @@ def _extent(row: list[str]) -> int:
 
 def _separator(lines: list[str]) -> str:
     """The separator that splits the most lines; spaces only where they split all of them alike."""
-    lines = [line for line in lines if line.strip()]
+    lines = [re.sub(r'"[^"]*"', "x", line) for line in lines if line.strip()]
     split = {mark: sum(len(row) > 1 for row in _rows(lines, mark)) for mark in "\t;,"}
     best = max(split, key=lambda mark: split[mark])
     by_space = {_extent(row) for row in _rows(lines[1:] or lines, " ")}

@@ -6,16 +6,16 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from .. import get, pp
-from .._checks import listing
-from .._clones.labels import BACKGROUND, as_text, encode, parse_times
+from .._checks import as_list, listing
+from .._clones.labels import BACKGROUND, as_text, as_unit, column_unit, encode, parse_times
 from .._store import layout
-from .._tables.reading import Source, find_column, numbers, one_file, read_table
+from .._tables.reading import Source, clone_label, find_column, holds_numbers, numbers, one_file, read_table, say_read
 from ._count_tables import FOUNDERS, SAMPLE, long_counts
 
 if TYPE_CHECKING:
@@ -34,10 +34,14 @@ def from_counts(
     time_key: str | None = None,
     state_key: str | None = None,
     count_key: str | None = None,
-    sample_key: str | None = None,
+    sample_key: str | Literal[False] | None = None,
+    sample_sheet: Source | None = None,
     founders: Mapping[Any, float] | float | str | None = None,
     start_time: float = 0,
     times: Mapping[Any, float] | None = None,
+    time_unit: str | None = None,
+    no_clone: Any = None,
+    real_clones: Any = None,
     scale_factors: Factors | None = None,
     scaled: bool = False,
 ) -> AnnData:
@@ -52,14 +56,17 @@ def from_counts(
         The columns, where their names are not the usual ones. With groups and no clones, the counts are totals,
         and a group named ``"background"`` or ``"pooled"`` stands for all cells together, as ``"background"``.
     sample_key
-        A column of separate cultures.
+        A column of separate cultures. ``False`` adds up the values of a column such as ``sample`` or ``mouse``.
+    sample_sheet
+        For a wide table: a file or DataFrame that gives the name, time and state of each column of counts.
+        ``time_key``, ``state_key`` and ``sample_key`` may name its columns.
     founders
         For totals: the barcoded cells that each group started from, as ``{group: number}``, one number for all, or
         the name of a column. By default the column ``founders``, or else the counts at ``start_time``.
     start_time
         The time of barcoding.
-    times
-        Numbers for time labels, as in :func:`clades.pp.setup`.
+    times, time_unit, no_clone, real_clones
+        As in :func:`clades.pp.setup`.
     scale_factors
         Cells in the culture for each sequenced cell, as for :func:`clades.pp.scale_factors` or in order of time.
     scaled
@@ -71,9 +78,16 @@ def from_counts(
     An AnnData without genes, with a row for each count above zero. ``obs`` has ``clone``, ``time``, ``state``,
     ``count`` and the table's other columns; groups are in ``meta_clone``, and totals have ``founders``.
     """
-    keys = {"clone": clone_key, "group": group_key, "time": time_key, "state": state_key, "count": count_key}
+    keys: dict[str, Any] = {
+        "clone": clone_key,
+        "group": group_key,
+        "time": time_key,
+        "state": state_key,
+        "count": count_key,
+    }
     keys |= {SAMPLE: sample_key, FOUNDERS: founders if isinstance(founders, str) else None}
-    rows = long_counts(read_table(source), keys, times or {}, totals=founders is not None)
+    options: dict[str, Any] = {"sample_sheet": sample_sheet, "times": times or {}, "totals": founders is not None}
+    rows, roles, unit = long_counts(source, keys, unit=as_unit(time_unit), **options)
     if "clone" not in rows:
         rows = _as_totals(rows, None if isinstance(founders, str) else founders, start_time)
     elif founders is not None:
@@ -92,6 +106,9 @@ def from_counts(
         time_key="time",
         state_key="state",
         times=times,
+        time_unit=unit,
+        no_clone=no_clone,
+        real_clones=real_clones,
         count_key="count",
         sample_key=SAMPLE if sample_key else None,
         founders_key=None if "clone" in rows else FOUNDERS,
@@ -102,6 +119,12 @@ def from_counts(
         factors = get.scale_factors(adata)
         libraries = adata.obs[list(factors.columns.drop("scale_factor"))]
         adata.obs["count"] /= libraries.merge(factors, how="left")["scale_factor"].fillna(1).to_numpy()
+    kind = "clone" if "clone" in rows else "group"
+    found = {
+        f"{rows[kind].nunique():,} {kind}s from": roles[kind] or "the row labels",
+        f"{unit or 'time'}s": np.unique(rows["time"]),
+    }
+    say_read(source, found | {"states": rows["state"].cat.categories})
     return adata
 
 
@@ -135,13 +158,14 @@ def read_clades(
     """
     if times is None and not isinstance(scale_factors, Mapping):
         raise ValueError("The files do not say when cells were sampled. Pass the days, such as `times=[3, 10, 17]`.")
-    sampled = np.sort(parse_times(scale_factors if times is None else times))
+    labels = as_list(scale_factors if times is None else times)
+    sampled, unit = np.sort(parse_times(labels)), column_unit("", labels, {})
     names, graph, initial, kinetics = (
         one_file(folder, f"{stem}*") for stem in ("annotations", "graph_table", "initial_condition", "kinetics")
     )
     annotations = read_table(names)
     states, groups = (_filled(annotations, column, names) for column in ("populations", "clones"))
-    groups = [re.sub(r"^Clone\s+", "", group) for group in groups[:-1]] + [BACKGROUND]
+    groups = [_group_name(group) for group in groups[:-1]] + [BACKGROUND]
 
     table = read_table(kinetics, header=False)
     if table.shape[1] == (len(sampled) - 1) * len(states) and sampled[0] == 0:
@@ -154,14 +178,39 @@ def read_clades(
     index = pd.MultiIndex.from_product([groups, sampled, states], names=["group", "time", "state"])
     counts = pd.DataFrame({"count": np.column_stack([numbers(table, c) for c in table]).ravel()}, index=index)
 
-    start = read_table(initial)
-    if len(start) != len(groups):
-        raise ValueError(f"{initial.name!r} has {len(start)} rows, but {names.name!r} lists {len(groups)} groups.")
-    column = find_column(start, ["leiden", FOUNDERS]) or start.columns[-1]
-    founders = dict(zip(groups, numbers(start, column), strict=True))
-    adata = from_counts(counts, founders=founders, scale_factors=scale_factors, scaled=True)
+    founders = _founders(initial, groups, names)
+    adata = from_counts(counts, founders=founders, time_unit=unit, scale_factors=scale_factors, scaled=True)
     pp.state_graph(adata, edges=graph, terminal=terminal, progenitors=progenitors)
     return adata
+
+
+def _group_name(label: Any) -> str:
+    return re.sub(r"^Clone\s+", "", clone_label(label))
+
+
+def _founders(path: Path, groups: list[str], annotations: Path) -> dict[str, float]:
+    """The founders of each group and, last, of the background. Rows go by their labels, if they have any."""
+    table = read_table(path)
+    if len(table) != len(groups):
+        raise ValueError(f"{path.name!r} has {len(table)} rows, but {annotations.name!r} lists {len(groups)} groups.")
+    labels = {name: [_group_name(label) for label in table[name]] for name in table}
+    counted = [[str(i + first) for i in range(len(table))] for first in (0, 1)]
+    naming = [name for name in table if set(groups[:-1]) <= set(labels[name]) or labels[name] in counted]
+    left = [name for name in table if name not in naming and holds_numbers(table, name)]
+    column = left[0] if len(left) == 1 else find_column(left, [FOUNDERS], ["leiden"])
+    unread = [
+        name for name in table if name not in (*naming, column) and (not name or len(set(labels[name])) == len(table))
+    ]
+    if column is None or (unread and not naming):
+        raise ValueError(
+            f"{path.name!r} needs a column 'founders', and row labels that are the groups of {annotations.name!r}, "
+            f"{listing(groups[:-1])}. It starts {listing(table)}, then {listing(table.iloc[0])}."
+        )
+    # Labels that only count the rows say nothing, unless they are the groups' names with the background last.
+    order = next(
+        (labels[n] for n in naming if labels[n] not in counted or set(labels[n][:-1]) == set(groups[:-1])), groups
+    )
+    return dict(zip([label if label in groups else BACKGROUND for label in order], numbers(table, column), strict=True))
 
 
 def _filled(annotations: pd.DataFrame, name: str, path: Path) -> list[str]:

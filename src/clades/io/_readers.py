@@ -15,9 +15,9 @@ from scipy import sparse
 from .. import pp
 from .._barcodes.nesting import outermost_clones
 from .._checks import as_list, listing, positions
-from .._clones.labels import encode, is_no_clone, is_no_value, parse_times
+from .._clones.labels import column_unit, encode, is_no_clone, is_no_value, parse_times, refuse_giants
 from .._store import layout
-from .._tables.reading import Source, clone_label, describe, find_column, numbers, one_file, read_table
+from .._tables.reading import Source, clone_label, describe, find_column, numbers, one_file, read_table, time_names
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -78,6 +78,8 @@ def read_celltag(
     time_key: str | None = None,
     state_key: str | None = None,
     sample_key: str | None = None,
+    no_clone: Any = None,
+    real_clones: Any = None,
 ) -> AnnData:
     """Read a table of cells with nested CellTag clones into an AnnData that is set up.
 
@@ -94,6 +96,8 @@ def read_celltag(
         the first sample, since rates take every clone to be there from the start.
     time_key, state_key, sample_key
         The columns, by default ``Day``, ``CellType.Monocle`` and ``Replicate`` or the like.
+    no_clone, real_clones
+        Labels of the tags' columns, as in :func:`clades.pp.setup`.
 
     Returns
     -------
@@ -103,12 +107,12 @@ def read_celltag(
     from anndata import AnnData
 
     table = read_table(source)
-    times, states = ("day", "time", "timepoint"), ("cell_type", "celltype.monocle", "state", "cluster")
+    states = ("cell_type", "state"), ("celltype.monocle",), ("cluster",)
     found = {
-        "day": find_column(table, times, given=time_key, argument="time_key"),
-        "cell_type": find_column(table, states, given=state_key, argument="state_key"),
-        "replicate": find_column(table, ["replicate"], given=sample_key),
-        "": find_column(table, ["cell", "cell_id", "cell_barcode", ""]),
+        "day": find_column(table, time_names(table), given=time_key, argument="time_key"),
+        "cell_type": find_column(table, *states, given=state_key, argument="state_key"),
+        "replicate": find_column(table, ["replicate"], ["sample"], given=sample_key),
+        "": find_column(table, ["cell"], ["cell_id"], ["cell_barcode"], [""]),
     }
     rounds = {match[1].upper(): name for name in table if (match := _TAG.fullmatch(name))}
     if not rounds:
@@ -124,12 +128,22 @@ def read_celltag(
     obsm = _embeddings(table, {"X_tsne": ["tSNE.1", "tSNE.2"]})
     adata = AnnData(obs=_typed(table).set_axis(names), obsm=obsm)
     columns = {tag: f"{layout.CLONE}_{tag}" for tag in rounds}
-    set_up_celltag(adata, columns, tags, "day", "cell_type", "replicate" if found["replicate"] else None)
+    sample = "replicate" if found["replicate"] else None
+    unit = column_unit(found["day"], encode(adata.obs["day"])[1], {})
+    set_up_celltag(adata, columns, tags, "day", "cell_type", sample, unit, no_clone, real_clones)
     return adata
 
 
 def set_up_celltag(
-    adata: AnnData, columns: Mapping[str, str], tags: Any, time_key: str, state_key: str, sample_key: str | None
+    adata: AnnData,
+    columns: Mapping[str, str],
+    tags: Any,
+    time_key: str,
+    state_key: str,
+    sample_key: str | None,
+    time_unit: str | None = None,
+    no_clone: Any = None,
+    real_clones: Any = None,
 ) -> None:
     """Write each cell's outermost clone from the columns of each round of tagging, and set the data up."""
     rounds = sorted(columns, key=lambda tag: parse_times(tag)[0])
@@ -137,16 +151,33 @@ def set_up_celltag(
     founds = parse_times(rounds) <= max(first_time, parse_times(rounds[0])[0])
     if tags is not None:
         founds = np.isin(np.arange(len(rounds)), positions("tag", [str(t).upper() for t in as_list(tags)], rounds))
+    none, real = (
+        [] if given is None else [clone_label(g) for g in as_list(given)] for given in (no_clone, real_clones)
+    )
     codes, labels = zip(
-        *(encode(adata.obs[columns[tag]].astype(object).map(clone_label), is_no_clone) for tag in rounds), strict=True
+        *(
+            encode(adata.obs[columns[tag]].astype(object).map(clone_label), lambda t: is_no_clone(t) or t in none)
+            for tag in rounds
+        ),
+        strict=True,
     )
     for tag, code, label in zip(rounds, codes, labels, strict=True):
+        if real_clones is not True:
+            refuse_giants(label, np.bincount(code + 1)[1:].astype(float), f"the tags of {tag}", real)
         adata.obs[columns[tag]] = pd.Categorical.from_codes(code, label)
     sample = np.zeros(adata.n_obs, dtype=np.int64) if sample_key is None else encode(adata.obs[sample_key])[0]
     names = np.concatenate([f"{tag}_" + label for tag, label in zip(rounds, labels, strict=True)])
     clone = outermost_clones(codes, founds, sample)
     adata.obs[layout.CLONE] = pd.Categorical.from_codes(clone, names).remove_unused_categories()
-    pp.setup(adata, clone_key=layout.CLONE, time_key=time_key, state_key=state_key, sample_key=sample_key)
+    pp.setup(
+        adata,
+        clone_key=layout.CLONE,
+        time_key=time_key,
+        state_key=state_key,
+        sample_key=sample_key,
+        time_unit=time_unit,
+        real_clones=True,
+    )
 
 
 def _plain_name(name: str) -> str:

@@ -3,10 +3,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import asdict
 from numbers import Real
+from typing import Literal
 
 from .._barcodes.calling import Thresholds, assign_clones, drop_strays, filter_barcodes
 from .._checks import whole_number
 from .._store import layout
+from .._tables.barcode_columns import Keys
 from .._tables.barcodes import read_allow_list
 from .._tables.reading import Source
 from .._types import Data
@@ -21,7 +23,7 @@ def call_clones(
     cell_key: str | None = None,
     barcode_key: str | None = None,
     umi_key: str | None = None,
-    count_key: str | None = None,
+    count_key: str | Literal[False] | None = None,
     sample_key: str | None = None,
     batch_key: str | None = None,
     max_distance: int = 1,
@@ -45,10 +47,11 @@ def call_clones(
         AnnData or MuData.
     source
         A file or DataFrame of cell, barcode and UMI, with a row for each read or a count of reads; one of cell,
-        barcode and a count of UMIs; ``{batch: table}``; or the name of a cells × barcodes matrix in ``obsm`` or of a
-        modality.
+        barcode and a count of UMIs; a matrix of cells and barcodes; ``{batch: table}``; or the name of a cells ×
+        barcodes matrix in ``obsm`` or of a modality. A field may list several barcodes, as ``A;B``.
     cell_key, barcode_key, umi_key, count_key
         The table's columns, where their names are not the usual ones. Cell names match as in :func:`add_clones`.
+        ``count_key=False`` counts each row once.
     sample_key
         A column, of ``obs`` or the table, of replicates or libraries that were barcoded separately. The same
         barcode in two of them is two clones.
@@ -57,6 +60,7 @@ def call_clones(
     max_distance
         A barcode merges into one that differs at no more positions and has twice its reads. Where barcodes are so
         short that true ones are often that close, the two must also share their cells. 0 merges nothing.
+        A barcode with unread bases (``-``, ``N``) joins the one barcode that it fits, or else is dropped.
     allow_list
         The barcodes of the library, as a list or a file. Others are dropped unless they merge into one of these.
     min_reads
@@ -72,7 +76,8 @@ def call_clones(
         barcodes that are spread over unrelated cells.
     min_jaccard
         A cell joins a clone if its barcodes overlap this much with the clone's most typical set, or are mostly found
-        in that clone alone. Cells that fit several clones, such as doublets, get none.
+        in that clone alone. Above 0.5, only the overlap counts. Cells that fit several clones, such as doublets, get
+        none.
     key_added
         The column to write.
     copy
@@ -94,7 +99,7 @@ def call_clones(
     min_jaccard = _share("min_jaccard", min_jaccard)
     require_free(adata, key_added)
     allowed = None if allow_list is None else read_allow_list(allow_list)
-    keys = {"cell": cell_key, "barcode": barcode_key, "umi": umi_key, "count": count_key}
+    keys: Keys = {"cell": cell_key, "barcode": barcode_key, "umi": umi_key, "count": count_key}
     tied = Tied(adata, source, keys, sample_key=sample_key, batch_key=batch_key, counts=True)
     if min_reads > 1 and tied.reads.umi is None:
         raise ValueError("`min_reads` needs a column of UMIs. Name it with `umi_key=`, or filter with `min_umis=`.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,10 +13,11 @@ import pandas as pd
 
 from .. import _store
 from .._barcodes.calling import Reads, Steps, separate_samples
-from .._barcodes.names import Name, match_cells
+from .._barcodes.names import Name, count_known, match_cells
 from .._checks import listing, warn
 from .._clones.labels import encode
 from .._store import layout
+from .._tables.barcode_columns import Keys
 from .._tables.barcodes import read_barcode_matrix, read_barcode_tables
 from .._tables.reading import Source
 from .._types import Data, Ints, Labels
@@ -36,7 +38,7 @@ class Tied:
         self,
         adata: Data,
         source: Barcodes,
-        keys: Mapping[str, str | None],
+        keys: Keys,
         *,
         sample_key: str | None,
         batch_key: str | None,
@@ -101,14 +103,14 @@ def save_clones(adata: Data, column: str, clones: pd.Categorical, steps: Steps, 
 
 
 def _read(
-    adata: Data, source: Barcodes, keys: Mapping[str, str | None], batch_key: str | None, counts: bool
+    adata: Data, source: Barcodes, keys: Keys, batch_key: str | None, counts: bool
 ) -> tuple[Reads, list[Name] | None]:
     """The reads and their cells' names; no names where the rows are the cells of the data."""
     held = matrices(adata)
     if not isinstance(source, str) or source not in held:
         if isinstance(source, str) and not Path(source).expanduser().exists():
             raise FileNotFoundError(f"{source!r} is neither a file nor one of the matrices: {listing(held) or 'none'}.")
-        return read_barcode_tables(source, keys, batch_key, counts=counts)
+        return read_barcode_tables(source, keys, batch_key, partial(count_known, known=adata.obs_names), counts=counts)
     holder = held[source]
     if source in _store.modalities(adata):
         reads = read_barcode_matrix((holder.to_memory() if holder.isbacked else holder).X, holder.var_names)

@@ -11,9 +11,9 @@ from .. import _store
 from .._checks import listing, one_of, positions
 from .._clones.labels import as_text
 from .._clones.lineage import CloneCounts
-from .._rates.scale import EVERY_SAMPLE, Amounts, dilution
+from .._rates.scale import EVERY_SAMPLE, Amounts, dilution, smallest_kept
 from .._store import layout
-from .._tables.reading import find_column, numbers, read_table
+from .._tables.amounts import read_amounts
 from .._types import Data, Floats
 
 ByTime: TypeAlias = Mapping[Any, Any] | pd.Series | pd.DataFrame | str | os.PathLike[str]
@@ -86,8 +86,23 @@ def scale_factors(
         if fold_expansion is not None:
             values *= initial_cells or data.background_founders()[data.library_sample]
         record = Amounts(samples, data.library_time, values / cells, *shares)
+    _refuse_fewer_than_sequenced(record, name)
     _store.save(adata, layout.SCALE_FACTORS, record, params={"source": name, "split": replated is not None})
     return adata if copy else None
+
+
+def _refuse_fewer_than_sequenced(record: Amounts, name: str) -> None:
+    share = 1 / record.value if record.sequenced_share is None else record.sequenced_share
+    if share.max() > 1 + 1e-6:
+        mend = {
+            "factors": "If this is the share of the cells that were sequenced, give 1 divided by it.",
+            "total_cells": "Give numbers of cells, not thousands or millions.",
+            "fold_expansion": "Give the culture's size at barcoding as `initial_cells`.",
+        }
+        raise ValueError(
+            f"At time {record.time[share.argmax()]:g}, `{name}` says that each sequenced cell stands for "
+            f"{1 / share.max():.3g} cells, so more were sequenced than exist. {mend[name]}"
+        )
 
 
 def _sequenced(adata: Data, data: CloneCounts, sequenced: ByTime) -> Floats:
@@ -97,11 +112,19 @@ def _sequenced(adata: Data, data: CloneCounts, sequenced: ByTime) -> Floats:
     cells = (data.background if sequenced == "all" else data.barcoded).sum(axis=1)
     if not cells.all():
         raise ValueError(f"No barcoded cells were sequenced at time {listing(data.library_time[cells == 0])}.")
+    # Small clones may only have lost their label. Their cells are then still among all cells.
+    only_clones = sequenced == "barcoded" or np.allclose(data.background, data.barcoded)
+    if only_clones and not data.totals and (smallest := smallest_kept(data.sizes)):
+        raise ValueError(
+            f"Many clones have {smallest} cells and none has fewer, so small clones seem to have been dropped, and the "
+            "cells left are fewer than were sequenced. Give the numbers sequenced at each time, as "
+            f"`sequenced={{time: cells}}`. The data hold {listing(cells)}."
+        )
     return cells / data.labelled
 
 
 def _amounts(adata: Data, data: CloneCounts, name: str, source: ByTime) -> Amounts:
-    sample, time, raw = (list(column) for column in _columns(name, source))
+    sample, time, raw = (list(column) for column in _columns(adata, name, source))
     value = pd.to_numeric(pd.Series(raw, dtype=object), errors="coerce").to_numpy(dtype=float)
     record = Amounts(np.array([as_text(s) for s in sample], dtype=object), _store.read_times(adata, time), value)
     for at, typed, number in zip(record.time, raw, value, strict=True):
@@ -117,7 +140,7 @@ def _amounts(adata: Data, data: CloneCounts, name: str, source: ByTime) -> Amoun
     return record
 
 
-def _columns(name: str, source: ByTime) -> list[Any]:
+def _columns(adata: Data, name: str, source: ByTime) -> list[Any]:
     """Samples, times and numbers, from any form that ``ByTime`` allows."""
     if isinstance(source, Mapping | pd.Series):
         nested = len(source) > 0 and all(isinstance(inner, Mapping) for _, inner in source.items())
@@ -126,17 +149,6 @@ def _columns(name: str, source: ByTime) -> list[Any]:
         return [[row[i] for row in rows] for i in range(3)]
     if not isinstance(source, pd.DataFrame | str | os.PathLike):
         raise TypeError(f"`{name}` must say which time each number belongs to, as in {{2: 1.08, 4: 3.16}}.")
-    table = read_table(source)
-    sample = find_column(table, ("sample", "replicate", "condition"))
-    time = find_column(table, ("time", "day", "timepoint"))
-    value = find_column(table, ("scale_factor", "factor", name, "cells", "count"))
-    unnamed = [column for column in table if column not in (sample, time, value)]
-    if len(unnamed) == (time is None) + (value is None):
-        time, value = time or unnamed.pop(0), value or unnamed.pop(0)
-    if time is None or value is None:
-        raise ValueError(f"The table for `{name}` needs the columns 'time' and {name!r}, but has {listing(table)}.")
-    return [
-        [EVERY_SAMPLE] * len(table) if sample is None else table[sample],
-        table[time],
-        numbers(table, value).tolist(),
-    ]
+    return read_amounts(
+        source, name, _store.load(adata, layout.SETUP, _store.Setup).sample_key, _store.time_unit(adata)
+    )

@@ -7,8 +7,20 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import _store
-from .._checks import listing, unknown, warn
-from .._clones.labels import MINUTES, as_text, as_unit, column_unit, encode, parse_times, time_label, unit_named, words
+from .._checks import as_list, listing, unknown, warn
+from .._clones.labels import (
+    MINUTES,
+    as_text,
+    as_unit,
+    column_unit,
+    encode,
+    encode_clones,
+    parse_times,
+    refuse_giants,
+    time_label,
+    unit_named,
+    words,
+)
 from .._store import layout
 from .._store.cells import MAX_TIMES
 from .._types import Data
@@ -31,6 +43,8 @@ def setup(
     state_key: str | None = None,
     times: Mapping[Any, float] | None = None,
     time_unit: str | None = None,
+    no_clone: Any = None,
+    real_clones: Any = None,
     sample_key: str | None = None,
     count_key: str | None = None,
     founders_key: str | None = None,
@@ -56,6 +70,10 @@ def setup(
     time_unit
         ``"minute"``, ``"hour"``, ``"day"``, ``"week"``, ``"month"`` or ``"year"``. By default, what the labels or the
         column's name say. Labels in other units are converted to it, with 365.25 days to a year of 12 equal months.
+    no_clone, real_clones
+        A "clone" out of all proportion to the rest is refused, since it is usually a label for cells without a
+        barcode. List it in ``no_clone`` if so, and in ``real_clones`` if it is a true clone.
+        ``real_clones=True`` takes every clone as real.
     sample_key
         Separate cultures, each with its own founders, scale factors and sampling times.
     count_key
@@ -87,14 +105,21 @@ def setup(
         modality=modality,
         time_labels=np.array([as_text(label) for label in times], dtype=object),
         time_values=parse_times(times.values(), unit=time_unit),
+        no_clone=None if no_clone is None else np.array(_labels(no_clone), dtype=object),
     )
     record = replace(record, converted_to=_conversion(adata, record, time_unit))
     with _store.all_or_nothing(adata):
         if record.clone_key in matrices(adata) and not _store.has_column(adata, record.clone_key):
             record = replace(record, clone_key=_write_clones(adata, record.clone_key, sample_key))
-        _check(adata, record)
-        _store.save(adata, layout.SETUP, record, params=asdict(record) | {"time_unit": time_unit})
+        real = True if real_clones is True else _labels(real_clones)
+        _check(adata, record, real)
+        given = {"time_unit": time_unit, "real_clones": real}
+        _store.save(adata, layout.SETUP, record, params=asdict(record) | given)
     return adata if copy else None
+
+
+def _labels(given: Any) -> list[str]:
+    return [] if given is None else [as_text(label) for label in as_list(given)]
 
 
 def _write_clones(adata: Data, source: str, sample_key: str | None) -> str:
@@ -115,7 +140,10 @@ def _time_column(adata: Data, given: str | Literal[False] | None) -> str | None:
     columns = _columns(adata)
     if given is not None or any(str(name).lower() in USUAL_NAMES["time_key"] for name in columns):
         return None if given is False else _column_name(adata, "time_key", given)
-    if likely := [name for name in columns if unit_named(name) or {"time", "timepoint", "stage"} & set(words(name))]:
+    likely = [name for name in columns if unit_named(name) or {"time", "timepoint", "stage"} & set(words(name))]
+    if len(likely) == 1 and unit_named(likely[0]) and len(words(likely[0])) == 1:  # "weeks", "hpi"
+        return likely[0]
+    if likely:
         raise ValueError(
             f"Pass `time_key=`, the column that says when cells were sampled, perhaps {listing(likely)}; "
             "or `time_key=False` if they are one snapshot."
@@ -152,7 +180,7 @@ def _column_name(adata: Data, argument: str, given: str | None) -> str:
     return found[0]
 
 
-def _check(adata: Data, record: _store.Setup) -> None:
+def _check(adata: Data, record: _store.Setup, real_clones: list[str] | Literal[True]) -> None:
     if len({record.clone_key, record.time_key, record.state_key}) < 3:
         raise ValueError("`clone_key`, `time_key` and `state_key` must name three different columns.")
     cells = _store.read_lineage(adata, record)
@@ -163,5 +191,9 @@ def _check(adata: Data, record: _store.Setup) -> None:
     ):
         if not len(labels):
             raise ValueError(f"Every value in the column {key!r} is missing. Name the column that holds them.")
+    if cells.founders is None and real_clones is not True:
+        clone, labels = encode_clones(_store.column(adata, record.clone_key), _labels(record.no_clone))
+        sizes = np.bincount(clone + 1, cells.weight)[1:].astype(float)
+        refuse_giants(labels, sizes, f"the column {record.clone_key!r}", real_clones)
     if untimed := int((cells.time < 0).sum()):
         warn(f"{untimed:,} cells have no time in {record.time_key!r}, and are left out of every count.")

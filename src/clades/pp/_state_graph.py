@@ -108,7 +108,7 @@ def _restrictions(adata: Data, absent: Any) -> list[tuple[str, float]]:
 
 def _read_edges(adata: Data, edges: Any, states: list[str]) -> Pairs:
     if isinstance(edges, pd.DataFrame) and edges.shape[1] > 2 and set(edges.index) == set(edges.columns):
-        edges = edges.rename(index=str).rename_axis(None)  # cluster numbers, not row numbers
+        edges = edges.rename(index=str)  # cluster numbers, not row numbers
     if isinstance(edges, str | PathLike | pd.DataFrame):
         edges = read_table(edges)
     if isinstance(edges, pd.DataFrame) and {"source", "target", "proposed"} <= set(edges.columns):
