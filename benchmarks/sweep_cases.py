@@ -142,6 +142,7 @@ FOLLOWERS = {
         pp.call_clones pp.add_clones io.from_counts io.read_clades io.read_larry io.read_celltag pp.setup
         pp.scale_factors pp.state_graph get.scale_factors get.state_graph pl.state_graph get.true_rates get.params
         get.barcoding get.clone_sizes get.clone_overlap get.diversity get.sister_agreement get.clone_adata
+        pl.clones_over_time
         get.clone_counts pl.barcoding pl.clone_sizes pl.clone_overlap pl.diversity pl.sister_agreement pl.clones
         tl.fate_bias tl.fate_coupling tl.meta_clones tl.encode tl.predict_fate tl.predict_expression
         tl.search_models clades.run""",

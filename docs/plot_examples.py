@@ -20,6 +20,8 @@ cl.pl.clone_sizes(adata)
 cl.pl.clone_overlap(adata)
 # %% pl.diversity
 cl.pl.diversity(adata)
+# %% pl.clones_over_time
+cl.pl.clones_over_time(adata)
 # %% pl.clones
 cl.pl.clones(adata, basis="umap")
 # %% pl.sister_agreement

@@ -1,5 +1,6 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 
 import clades as cl
@@ -21,6 +22,20 @@ def test_a_clone_is_drawn_where_its_cells_are(two_lineages):
         cl.pl.clones(two_lineages, basis="tsne")
 
 
+def test_clones_are_stacked_by_their_share_of_each_time(two_lineages):
+    obs = two_lineages.obs.dropna(subset="clone")
+    shares = pd.crosstab(obs["clone"], obs["day"], normalize="columns")
+    ax = cl.pl.clones_over_time(two_lineages, ["c2", "c1"])
+    heights = np.array([[bar.get_height() for bar in bars] for bars in ax.containers])
+    np.testing.assert_allclose(heights[:2], shares.loc[["c2", "c1"]])
+    np.testing.assert_allclose([bar.get_y() for bar in ax.containers[2]], 1 - heights[2])
+    assert labels(ax.get_legend().texts) == ["Other clones", "c1", "c2"]
+    largest = labels(cl.pl.clones_over_time(two_lineages, n_clones=1).get_legend().texts)[1]
+    assert shares.loc[largest].sum() == pytest.approx(shares.sum(axis=1).max())
+    with pytest.raises(ValueError, match="Unknown clone"):
+        cl.pl.clones_over_time(two_lineages, "c")
+
+
 def test_quality_plots_draw_their_tables(two_lineages):
     two_lineages.obs.loc[two_lineages.obs["state"] == "A", "clone"] = None
     ax = cl.pl.barcoding(two_lineages)
@@ -38,7 +53,7 @@ def test_quality_plots_draw_their_tables(two_lineages):
 
 def test_each_sample_has_a_panel(two_lineages):
     cl.pp.setup(two_lineages, sample_key="well")
-    for plot in (cl.pl.barcoding, cl.pl.clone_sizes, cl.pl.clone_overlap):
+    for plot in (cl.pl.barcoding, cl.pl.clone_sizes, cl.pl.clone_overlap, cl.pl.clones_over_time):
         assert [panel.get_title() for panel in plot(two_lineages)] == ["1", "2"]
     assert len(cl.pl.diversity(two_lineages).lines) == 2
 
@@ -52,6 +67,10 @@ def test_coupling_is_drawn_in_the_order_of_the_tree(two_lineages):
     assert labels(ax.get_yticklabels()) == order
     assert ax.images[0].get_array()[0, 1] == cl.get.fate_coupling(two_lineages).loc[order[0], order[1]]
     assert labels(ax.texts)[:3] == ["+", "−", "−"]
+    for mark in ax.texts:  # each stands on a colour that says the same
+        column, row = mark.get_position()
+        assert ax.images[0].get_array().mask[row, column]
+        assert (ax.images[1].get_array()[row, column] > 0) == (mark.get_text() == "+")
     ax.figure.canvas.draw()
 
 

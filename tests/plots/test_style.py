@@ -1,6 +1,9 @@
 import io
+from itertools import combinations
 
+import anndata as ad
 import matplotlib.pyplot as plt
+import pandas as pd
 import pytest
 from matplotlib.text import Text
 
@@ -36,3 +39,16 @@ def test_text_has_the_shared_sizes_whatever_the_notebook_uses(adata, name):
         plt.gcf().draw_without_rendering()
     sizes = {text.get_fontsize() for text in plt.gcf().findobj(Text) if text.get_text() and text.get_visible()}
     assert sizes and max(sizes) <= 9
+
+
+def test_the_labels_of_celltags_six_times_do_not_touch(real_data):
+    adata = ad.AnnData(obs=pd.read_csv(real_data / "celltag" / "biddy_clonal_cells.csv.gz", index_col="cell"))
+    cl.pp.setup(adata, clone_key="CellTag.D0", time_key="Day", state_key="CellType.Monocle")
+    cl.tl.meta_clones(adata)
+    for name in ("barcoding", "clone_overlap", "clones_over_time", "diversity", "clone_heatmap"):
+        getattr(cl.pl, name)(adata)
+        plt.gcf().draw_without_rendering()
+        times = {f"{word}{time}" for word in ("", "Time ") for time in adata.obs["Day"].unique()}
+        texts = [text for text in plt.gcf().findobj(Text) if text.get_visible() and text.get_text() in times]
+        boxes = [text.get_window_extent() for text in texts]
+        assert len(boxes) >= 6 and not any(a.overlaps(b) for a, b in combinations(boxes, 2)), name

@@ -8,8 +8,10 @@ from matplotlib.patches import Patch
 
 from .. import get
 from .._checks import positions, whole_number
+from .._sequence.outcomes import OTHER
 from .._types import Data
 from . import _style
+from ._legend import legend_above
 
 MAX_ROWS = 100
 
@@ -41,18 +43,20 @@ def fate_drivers(
     importance = ranked.groupby(["time", "gene"])["importance"].mean()
     favoured = table.sort_values("effect").drop_duplicates(["time", "gene"], keep="last").set_index(["time", "gene"])
     colors, times = _fate_colors(adata, fates), sorted(table["time"].unique())
-    panels = _style.panels(len(times), ax, size=(2.8, 0.9 + 0.2 * n_genes), sharex=True)
+    panels = _style.panels(
+        len(times), ax, size=(_style.panel_width(min(len(times), 4)), 0.5 + 0.15 * n_genes), sharex=True
+    )
     used: dict[str, str] = {}
     for panel, time in zip(panels, times, strict=True):
         top = importance.loc[time].nlargest(n_genes)
         rows = favoured.loc[time].loc[top.index]
-        labels = rows["fate"].where(rows["effect"] > rows["importance"] / 2, "Depends on context")
+        labels = rows["fate"].where(rows["effect"] > rows["importance"] / 2, "No one fate")
         used |= {label: colors.get(label, _style.GREY) for label in labels}
         panel.barh(range(len(top)), top, color=[used[label] for label in labels])
         panel.set_yticks(range(len(top)), [_style.text(gene) for gene in top.index], style="italic")
         panel.set(title=f"Time {time:g}", xlabel="Mean |SHAP value|", ylim=(len(top) - 0.4, -0.6))
     handles = [Patch(color=color, label=_style.text(label)) for label, color in used.items()]
-    panels[-1].legend(handles=handles, title="Favours", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    panels[-1].legend(handles=handles, title="Favours", loc="center left", bbox_to_anchor=(1, 0.5))
     return panels
 
 
@@ -72,11 +76,11 @@ def driver_enrichment(adata: Data, *, n_terms: int = 10, key: str = "default", a
     """
     table = get.driver_enrichment(adata, key=key).head(whole_number("n_terms", n_terms, 1, MAX_ROWS))
     terms = [term if len(term) <= 50 else term[:49] + "…" for term in table["term"]]
-    ax = _style.axes(ax, (3.6 + 0.085 * max(map(len, terms)), 1.1 + 0.25 * len(table)))
+    ax = _style.axes(ax, (_style.COLUMN + _style.label_room(terms), 0.7 + 0.18 * len(table)))
     colors = np.where(table["pval_adj"] < 0.05, "#1f4e79", _style.FAINT)
     bars = ax.barh(range(len(table)), -np.log10(table["pval_adj"].clip(lower=1e-300)), color=colors)
     counts = [f"{hits} of {size}" for hits, size in zip(table["overlap"], table["set_size"], strict=True)]
-    ax.bar_label(bars, counts, padding=3, fontsize="small", bbox={"color": "white", "pad": 0.5})
+    ax.bar_label(bars, counts, padding=3, bbox={"color": "white", "pad": 0.5})
     ax.axvline(-np.log10(0.05), color=_style.GREY, ls="--", lw=0.8)
     ax.set_yticks(range(len(table)), [_style.text(term) for term in terms])
     ax.set(xlabel="−log₁₀ adjusted p", ylim=(len(table) - 0.4, -0.6), xlim=(0, 1.25 * ax.get_xlim()[1]))
@@ -97,7 +101,7 @@ def perturbation(adata: Data, *, key: str = "default", ax: Axes | None = None) -
     """
     table, tests = get.perturbation(adata, key=key), get.perturbation_tests(adata, key=key)
     colors, x = _fate_colors(adata, list(tests["fate"])), np.arange(len(tests))
-    ax = _style.axes(ax, (3.2 + 1.1 * len(tests), 3.6))
+    ax = _style.axes(ax, (max(_style.COLUMN, 0.7 + 0.7 * len(tests)), 2.9))
     ax.axhline(0, color=_style.FAINT, lw=1, zorder=0)
     for i, fate in enumerate(tests["fate"]):
         shift = table.loc[table["fate"] == fate, "shift"]
@@ -114,11 +118,11 @@ def perturbation(adata: Data, *, key: str = "default", ax: Axes | None = None) -
         x, [f"{_style.text(fate)}\np = {p:.2g}" for fate, p in zip(tests["fate"], tests["pval"], strict=True)]
     )
     ax.set(ylabel="Change in predicted probability", xlim=(-0.6, len(tests) - 0.4))
-    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
+    legend_above(ax, list(zip(*ax.get_legend_handles_labels(), strict=True)))
     return ax
 
 
 def _fate_colors(adata: Data, fates: list[str]) -> dict[str, str]:
     """Those of the states, unless the fates came from another column."""
-    states = _style.state_colors(adata)
+    states = {OTHER: "black"} | _style.state_colors(adata)
     return states if set(fates) <= set(states) else _style.palette(sorted(fates))

@@ -16,7 +16,7 @@ MAX_WRITTEN_ROWS = 30
 def heatmap(ax: Axes, table: pd.DataFrame, notes: pd.DataFrame | None = None, **colours: Any) -> Any:
     """Draw ``table`` with its labels, and ``notes`` in its cells where there is room. Returns the image."""
     image = ax.imshow(table.to_numpy(dtype=float), interpolation="nearest", **colours)
-    size = min(9, 260 / max(table.shape))
+    size = min(_style.SMALL, 260 / max(table.shape))
     across = [f"{label:g}" if isinstance(label, float) else _style.text(label) for label in table.columns]
     down = [f"{label:g}" if isinstance(label, float) else _style.text(label) for label in table.index]
     ax.set_xticks(range(len(across)), across, rotation=90 if max(map(len, across)) > 4 else 0, fontsize=size)
@@ -29,5 +29,5 @@ def heatmap(ax: Axes, table: pd.DataFrame, notes: pd.DataFrame | None = None, **
         for (row, column), note in np.ndenumerate(notes.to_numpy(dtype=object)):
             if isinstance(note, str) and note:
                 colour = "white" if is_dark[row, column] else "black"
-                ax.text(column, row, note, ha="center", va="center", fontsize=7, color=colour)
+                ax.text(column, row, note, ha="center", va="center", color=colour)
     return image

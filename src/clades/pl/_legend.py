@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -23,9 +24,6 @@ def side_legend(axes: Axes | Sequence[Axes], entries: Sequence[tuple[Artist, str
         "labels": [_style.text(label) for _, label in entries],
         "title": title,
         "ncols": 1 + len(entries) // max(int(inches * ROWS_PER_INCH) + 1, 8),
-        "frameon": False,
-        "fontsize": 7,
-        "title_fontsize": 8,
         "alignment": "left",
         "handlelength": 1.6,
     }
@@ -33,3 +31,9 @@ def side_legend(axes: Axes | Sequence[Axes], entries: Sequence[tuple[Artist, str
         figure.legend(loc="outside right center", **options)
     else:
         axes[-1].legend(loc="center left", bbox_to_anchor=(1.01, 0.5), **options)
+
+
+def legend_above(ax: Axes, entries: Sequence[tuple[Any, str]], ncols: int = 2) -> None:
+    """A few entries above a plot without a title, which then keeps the whole width of a column."""
+    handles, labels = [handle for handle, _ in entries], [_style.text(label) for _, label in entries]
+    ax.legend(handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=ncols, borderaxespad=0, columnspacing=1)

@@ -43,12 +43,12 @@ def fate_roc(adata: Data, *, fate: str | None = None, key: str = "default", ax: 
     from sklearn.metrics import auc, roc_curve
 
     fate, tables = _by_model(adata, fate, key)
-    ax = _style.axes(ax, (4.2, 4))
+    ax = _style.axes(ax, (_style.COLUMN, 3.3))
     for order, (model, (label, color, dashes)) in enumerate(MODELS.items()):
         x, y, _ = roc_curve(tables[model]["observed"], tables[model]["probability"])
         ax.plot(x, y, color=color, ls=dashes, lw=1.4, zorder=9 - order, label=f"{label} ({auc(x, y):.2f})")
     ax.set(xlabel="False positive rate", ylabel="True positive rate", title=_style.title(fate, 34), aspect="equal")
-    ax.legend(title="AUROC", loc="lower right", frameon=False, fontsize="small", title_fontsize="small")
+    ax.legend(title="AUROC", loc="lower right")
     return ax
 
 
@@ -74,7 +74,7 @@ def fate_calibration(
 
     fate, tables = _by_model(adata, fate, key)
     n_bins = min(max(len(tables["final"]) // 40, 3), 10) if n_bins is None else whole_number("n_bins", n_bins, 1, 100)
-    ax = _style.axes(ax, (5.6, 4))
+    ax = _style.axes(ax, (_style.COLUMN, 3.3))
     ax.axline((0, 0), slope=1, color=_style.FAINT, lw=1, zorder=0)
     for order, (model, (label, color, dashes)) in enumerate(MODELS.items()):
         table = tables[model]
@@ -86,7 +86,7 @@ def fate_calibration(
             ax.vlines(x, *beta.interval(0.95, n * y + 0.5, n * (1 - y) + 0.5), color=color, lw=0.8, zorder=9)
     ax.set(xlabel="Predicted probability", ylabel="Share of clones with the fate", title=_style.title(fate, 34))
     ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), aspect="equal")
-    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
+    ax.legend(loc="upper left")
     return ax
 
 
@@ -110,15 +110,15 @@ def fate_accuracy(
     table = get.fate_metrics(adata, key=key)
     table = table[table["metric"] == metric]
     runs = table.drop_duplicates("key")
-    ax = _style.axes(ax, (3.4 + 1.2 * len(runs), 3.4))
+    ax = _style.axes(ax, (max(_style.COLUMN, 1.8 + 0.85 * len(runs)), 2.5))
     for i, (model, (label, color, _)) in enumerate(MODELS.items()):
         rows, x = table[table["model"] == model], np.arange(len(runs)) + 0.14 * (i - 2)
         ax.vlines(x, rows["ci_low"], rows["ci_high"], color=color, lw=1.4)
-        ax.plot(x, rows["value"], "o", color=color, ms=5, label=label)
+        ax.plot(x, rows["value"], "o", color=color, ms=3.5, label=label)
     names = runs["times"] + (" (" + runs["key"] + ")" if runs["times"].duplicated().any() else "")
     ax.set_xticks(range(len(runs)), [f"{name}\n{n:,} clones" for name, n in zip(names, runs["n_clones"], strict=True)])
     ax.set(xlabel="Input times", ylabel=METRICS[metric], xlim=(-0.6, len(runs) - 0.4))
-    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return ax
 
 
@@ -153,8 +153,8 @@ def predicted_fate(
     name, xy = embedding(adata, basis)
     score = scores[fate].to_numpy()
     early = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(score)))  # no fate is drawn on top
-    ax = _style.axes(ax, (5, 4))
-    look: dict[str, Any] = {"s": size or np.clip(40_000 / len(xy), 1, 20), "linewidths": 0, "rasterized": True}
+    ax = _style.axes(ax, (_style.COLUMN, 2.8))
+    look: dict[str, Any] = {"s": size or np.clip(25_000 / len(xy), 0.6, 12), "linewidths": 0, "rasterized": True}
     ax.scatter(*xy[np.isnan(score)].T, color="#e8e8e8", **look)
     points = ax.scatter(xy[early, 0], xy[early, 1], c=score[early], cmap="viridis", vmin=0, vmax=1, **look)
     ax.figure.colorbar(points, ax=ax, shrink=0.7, label=f"Probability of {_style.text(fate)}")
@@ -182,7 +182,7 @@ def predicted_expression(
     """
     table = _observed(adata, None if gene is None else [gene], state, key)
     points = table if gene is not None else table.groupby("gene", observed=True)[["observed", "predicted"]].mean()
-    ax = _style.axes(ax, (4, 4))
+    ax = _style.axes(ax, (_style.COLUMN, 3.3))
     ax.scatter(points["observed"], points["predicted"], s=8, color=MODELS["final"][1], alpha=0.5, lw=0, rasterized=True)
     low, high = points[["observed", "predicted"]].stack().agg(["min", "max"])
     ax.plot([low, high], [low, high], color=_style.GREY, lw=0.8, zorder=0)
@@ -193,7 +193,7 @@ def predicted_expression(
         metrics = metrics if state is None else metrics[metrics["state"] == str(state).strip()]
         r2 = metrics[metrics["metric"] == "mean_r2"].set_index("model")["value"]
         note += f"\nMean of the time: {r2['time_mean']:.3f}\nNearest time: {r2['nearest_time']:.3f}"
-    ax.text(0.03, 0.97, note, transform=ax.transAxes, va="top", fontsize="small")
+    ax.text(0.03, 0.97, note, transform=ax.transAxes, va="top")
     what = "mean expression" if gene is None else _style.text(gene)
     title = f"Time {table['time'].iloc[0]:g}" + ("" if state is None else f", {_style.text(state)}")
     ax.set(xlabel=f"Real {what}", ylabel=f"Predicted {what}", title=title, aspect="equal")
@@ -235,7 +235,7 @@ def expression_distributions(
     present = table["state"].value_counts().index
     groups = present[:4] if states is None else present[positions("state", states, present)]
     sides: Any = (("observed", "Real", "low", _style.GREY), ("predicted", "Predicted", "high", MODELS["final"][1]))
-    panels = _style.panels(len(shown), ax, size=(0.8 + 0.6 * len(groups), 2.8))
+    panels = _style.panels(len(shown), ax, size=(0.35 + 0.3 * len(groups), 1.9))
     for panel, gene in zip(panels, shown, strict=True):
         for column, _, side, color in sides:
             values = [table.loc[(table["gene"] == gene) & (table["state"] == s), column].to_numpy() for s in groups]
@@ -249,7 +249,7 @@ def expression_distributions(
         panel.set_title(_style.text(gene), style="italic")
     panels[0].set_ylabel("Mean expression in a clone")
     handles = [Patch(color=color, alpha=0.75, label=label) for _, label, _, color in sides]
-    panels[-1].legend(handles=handles, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
+    panels[-1].legend(handles=handles, loc="center left", bbox_to_anchor=(1, 0.5))
     return panels
 
 

@@ -33,15 +33,15 @@ def barcoding(adata: Data, *, ax: Any = None) -> Axes | list[Axes]:
     table = pd.concat([get.barcoding(adata), get.barcoding(adata, by_state=False).assign(state="all cells")])
     states = [*_store.lineage(adata).states, "no state", "all cells"]
     states = [state for state in dict.fromkeys(states) if state in set(table["state"])]
-    size = (1.4 + _style.label_room(states) + 0.45 * table["time"].nunique(), 1.2 + min(0.24 * len(states), 9))
-    panels = _by_sample(table, ax, size)
+    size = (0.7 + _style.label_room(states) + 0.3 * table["time"].nunique(), 0.8 + min(0.17 * len(states), 9))
+    panels = by_sample(table, ax, size)
     for panel, rows in panels:
         shares = rows.pivot_table(index="state", columns="time", values="fraction").reindex(states)
         notes = shares.map(lambda share: f"{100 * share:.0f}", na_action="ignore")
         image = heatmap(panel, shares, notes, cmap="Blues", vmin=0, vmax=1, aspect="auto")
         panel.set_xlabel("Time")
     panel.figure.colorbar(image, ax=panel, label="Cells with a clone", format=PercentFormatter(1), shrink=0.7)
-    return _result(panels)
+    return one_or_all(panels)
 
 
 def clone_sizes(adata: Data, *, ax: Any = None) -> Axes | list[Axes]:
@@ -52,15 +52,19 @@ def clone_sizes(adata: Data, *, ax: Any = None) -> Axes | list[Axes]:
     table = get.clone_sizes(adata)
     times = np.unique(table["time"])
     colours = dict(zip(times, colormaps["viridis"](np.linspace(0, 0.85, len(times))), strict=True))
-    panels, lines = _by_sample(table, ax, (3.4, 2.8), sharex=True, sharey=True), {}
+    panels, lines = (
+        by_sample(table, ax, (_style.panel_width(min(len(_samples(table)), 4)), 2.1), sharex=True, sharey=True),
+        {},
+    )
     for panel, rows in panels:
         for time, cells in rows.groupby("time")["cells"]:
             sizes, clones = np.unique(cells, return_counts=True)
             at_least = clones[::-1].cumsum()[::-1]
             [lines[time]] = panel.plot(sizes, at_least, ".-", color=colours[time], markersize=3, linewidth=1.2)
         panel.set(xscale="log", yscale="log", xlabel="Sequenced cells", ylabel="Clones of at least this size")
+        _style.plain_numbers(panel.xaxis, panel.yaxis)
     side_legend([panel for panel, _ in panels], [(lines[time], f"{time:g}") for time in times], "Time")
-    return _result(panels)
+    return one_or_all(panels)
 
 
 def clone_overlap(adata: Data, *, ax: Any = None) -> Axes | list[Axes]:
@@ -70,14 +74,14 @@ def clone_overlap(adata: Data, *, ax: Any = None) -> Axes | list[Axes]:
     and ``ax`` and the result are lists.
     """
     table = get.clone_overlap(adata)
-    side = 1.6 + min(0.4 * table["time1"].nunique(), 8)
-    panels = _by_sample(table, ax, (side, side - 0.4))
+    side = 0.4 + min(0.38 * max(4, table["time1"].nunique()), 8)
+    panels = by_sample(table, ax, (side, side - 0.4))
     for panel, rows in panels:
         wide = rows.pivot(index="time1", columns="time2")
         image = heatmap(panel, wide["fraction"], wide["shared"].map("{:,}".format), cmap="Blues", vmin=0, vmax=1)
         panel.set(xlabel="Also seen at time", ylabel="Clones seen at time")
     panel.figure.colorbar(image, ax=panel, label="Share of the row's clones", format=PercentFormatter(1), shrink=0.7)
-    return _result(panels)
+    return one_or_all(panels)
 
 
 def diversity(
@@ -90,14 +94,15 @@ def diversity(
     """One column of :func:`clades.get.diversity` over time, with a line for each sample."""
     one_of("measure", measure, _MEASURES)
     table = get.diversity(adata, depth=depth)
-    ax = _style.axes(ax, (4.0, 3.0))
+    ax = _style.axes(ax, (_style.COLUMN, 2.4))
     samples = _samples(table)
     colours = _style.palette(sample for sample, _ in samples)
     lines = [(ax.plot(rows["time"], rows[measure], "o-", color=colours[name])[0], name) for name, rows in samples]
     ax.set(xlabel="Time", ylabel=_MEASURES[measure].format(depth=table["depth"].iloc[0]))
     ax.set_ylim(0, 1.08 * np.nanmax([*table[measure], 1e-9]))
-    if table["time"].nunique() <= 12:
-        ax.set_xticks(np.unique(table["time"]))
+    times = np.unique(table["time"])
+    if np.diff(times).min(initial=np.inf) >= np.ptp(times) / 10:  # closer labels would touch
+        ax.set_xticks(times, [f"{time:g}" for time in times])
     if len(lines) > 1:
         side_legend(ax, lines, "Sample")
     return ax
@@ -114,17 +119,19 @@ def sister_agreement(
     table = get.sister_agreement(adata, well_key=well_key, time=time, fates=fates, min_cells=min_cells)
     order = list(dict.fromkeys(["all fates", *(s for s in _store.lineage(adata).states if s in set(table["fate"]))]))
     parts = [(name, at, rows) for name, own in _samples(table) for at, rows in own.groupby("time")]
-    panels = _style.panels(len(parts), ax, size=(3.0, 1.0 + min(0.22 * len(order), 9)), sharey=True)
+    panels = _style.panels(
+        len(parts), ax, size=(2.0 + 0.8 * (len(parts) == 1), 0.6 + min(0.17 * len(order), 9)), ncols=3, sharey=True
+    )
     colours = _style.state_colors(adata)
     for panel, (name, at, rows) in zip(panels, parts, strict=True):
         y = rows["fate"].map(order.index)
         panel.barh(y, rows["agreement"], color=[colours.get(fate, _style.GREY) for fate in rows["fate"]], height=0.7)
         interval = panel.hlines(y, rows["ci_low"], rows["ci_high"], color="black", linewidth=0.8)
         [chance] = panel.plot(rows["chance"], y, "D", color="black", markerfacecolor="white", markersize=3.5)
-        panel.set_yticks(range(len(order)), [_style.text(fate) for fate in order], fontsize=8)
+        panel.set_yticks(range(len(order)), [_style.text(fate) for fate in order])
         title = f"{_style.text(name)}, time {at:g}" if name else f"Time {at:g}"
-        panel.set(xlim=(-0.02, 1), ylim=(len(order) - 0.5, -0.5), xlabel="Same main fate in sister well")
-        panel.set_title(f"{title}: {rows['clones'].iloc[0]:,} clones", fontsize=9)
+        panel.set(xlim=(-0.02, 1), ylim=(len(order) - 0.5, -0.5), xlabel="Same main fate\nin sister well")
+        panel.set_title(f"{title}: {rows['clones'].iloc[0]:,} clones")
         panel.xaxis.set_major_formatter(PercentFormatter(1))
     side_legend(panels, [(interval, "95% interval"), (chance, "Unrelated clone")])
     return panels[0] if len(panels) == 1 else panels
@@ -134,16 +141,17 @@ def _samples(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     return list(table.groupby("sample", sort=False)) if "sample" in table else [("", table)]
 
 
-def _by_sample(
+def by_sample(
     table: pd.DataFrame, ax: Any, size: tuple[float, float], **shared: Any
 ) -> list[tuple[Axes, pd.DataFrame]]:
+    """A titled panel for each sample, with its rows of the table."""
     samples = _samples(table)
     panels = _style.panels(len(samples), ax, size=size, **shared)
     for panel, (name, _) in zip(panels, samples, strict=True):
         if name:
-            panel.set_title(_style.text(name), fontsize=9)
+            panel.set_title(_style.text(name))
     return [(panel, rows) for panel, (_, rows) in zip(panels, samples, strict=True)]
 
 
-def _result(panels: list[tuple[Axes, pd.DataFrame]]) -> Axes | list[Axes]:
+def one_or_all(panels: list[tuple[Axes, pd.DataFrame]]) -> Axes | list[Axes]:
     return panels[0][0] if len(panels) == 1 else [panel for panel, _ in panels]

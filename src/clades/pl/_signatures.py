@@ -44,7 +44,7 @@ def volcano(
     if genes is not None:
         named = table.iloc[positions("gene", genes, table["gene"])]
     colors = _style.colors(adata, result.selection.groupby)
-    ax = _style.axes(ax, (4.8, 3.8))
+    ax = _style.axes(ax, (_style.COLUMN, 3.1))
     ax.scatter(table["x"][~significant], table["y"][~significant], s=7, c=_style.FAINT, linewidths=0, rasterized=True)
     sides = ((table["score"] > 0, group, colors.get(group)), (table["score"] < 0, reference, colors.get(reference)))
     for side, name, color in sides:
@@ -55,7 +55,7 @@ def volcano(
     reach, top = max(table["x"].abs().max(), 0.1), max(table["y"].max(), 2) * 1.08
     ax.set(xlim=(-1.45 * reach, 1.45 * reach), ylim=(0, top), xlabel="log2 fold change", ylabel="−log10 p")
     _name_points(ax, named, reach, top)
-    ax.legend(frameon=False, fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2)
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2, columnspacing=0.5, handletextpad=0)
     where = f"{_style.text(result.selection.state)}, time {result.selection.time:g}"
     ax.set_title(f"{_style.text(group)} against {_style.text(reference)} ({where})")
     return ax
@@ -81,7 +81,7 @@ def violin(
         shown = [shown[i] for i in positions("group", groups, shown)]
     elif result.reference is not None:
         shown = [*result.groups, result.reference]
-    panels = _style.panels(len(genes), ax, size=(max(2.0, 0.3 * len(shown) + 0.6), 2.5))
+    panels = _style.panels(len(genes), ax, size=(max(1.55, 0.25 * len(shown) + 0.5), 1.9))
     jitter = np.random.default_rng(0)
     for panel, gene in zip(panels, genes, strict=True):
         of_gene = table[table["gene"] == gene]
@@ -115,7 +115,6 @@ def _name_points(ax: Axes, named: pd.DataFrame, reach: float, top: float) -> Non
                 (sign * (rows["x"].abs().max() + 0.08 * reach), level),
                 ha="left" if sign > 0 else "right",
                 va="center",
-                fontsize="x-small",
                 style="italic",
                 arrowprops={"arrowstyle": "-", "color": _style.GREY, "linewidth": 0.4, "relpos": (sign < 0, 0.5)},
             )

@@ -10,8 +10,10 @@ from typing import Any
 import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
 
 from .. import _store
 from .._clones.labels import BACKGROUND, as_text, encode
@@ -109,9 +111,21 @@ def title(label: Any, width: int = 26) -> str:
     return text("\n".join(textwrap.wrap(str(label), width, break_long_words=False)))
 
 
+def plain_numbers(*logarithmic: Axis) -> None:
+    """Label these axes 1, 10, 100, and not with powers."""
+    for axis in logarithmic:
+        axis.set_major_formatter("{x:,g}")
+        axis.set_minor_formatter(NullFormatter())
+
+
 def label_room(labels: Iterable[Any]) -> float:
     """The inches that the longest of these tick labels needs beyond a short one."""
-    return min(0.07 * max(0, max((len(str(label)) for label in labels), default=0) - 12), 6)
+    return min(0.055 * max(0, max((len(str(label)) for label in labels), default=0) - 12), 6)
+
+
+def panel_width(n: int, widest: float = COLUMN - 1) -> float:
+    """The width at which a row of ``n`` of these ``panels`` fits on a page."""
+    return min(widest, (PAGE - 1) / n)
 
 
 def palette(labels: Iterable[str]) -> dict[str, str]:
