@@ -199,7 +199,8 @@ def test_a_column_that_may_matter_is_not_passed_over(columns, message):
         call(pd.DataFrame({"cell": ["a", "a"], "barcode": [A, C]} | columns))
 
 
-def test_cells_of_two_runs_do_not_fuse():
+def test_cells_of_two_runs_do_not_fuse(monkeypatch):
+    monkeypatch.setattr(reading, "_CHUNK_ROWS", 1)
     table = pd.DataFrame(
         {"CellBarcode": "ACGTACGT", "CloneBarcode": [A, C], "SourceBAMFile": ["d3", "d6"], "sample": 1}
     )
@@ -212,9 +213,12 @@ def test_cells_of_two_runs_do_not_fuse():
 
 def test_a_matrix_reads_either_way_round(tmp_path):
     matrix = pd.DataFrame([[4, 6, 0], [0, 1, 5]], index=[A, C], columns=["AAAAAAAA", "CCCCCCCC", "GGGGGGGG"])
-    for table in (matrix, matrix.T, matrix.rename_axis("celltag"), matrix.T.rename_axis("Cell.BC")):
+    remarked = matrix.assign(remarks=["good", ""], tag=matrix.index).reset_index(drop=True)
+    for table in (matrix, matrix.T, matrix.rename_axis("celltag"), matrix.T.rename_axis("Cell.BC"), remarked):
         table.to_csv(tmp_path / "tags.csv")
         for source in (table, tmp_path / "tags.csv"):
             adata = ad.AnnData(obs=pd.DataFrame(index=matrix.columns + "-1"))
             cl.pp.call_clones(adata, source)
             assert adata.obs["clone"].tolist() == [A, A, C]
+    with pytest.raises(ValueError, match="'All' is a total"):
+        cl.pp.call_clones(adata, matrix.T.assign(All=matrix.sum()))

@@ -184,3 +184,18 @@ def test_a_table_of_contigs_has_its_cells_under_barcode(options):
 def test_clones_under_merged_cells_are_refused():
     with pytest.raises(ValueError, match="blank below 'x'"):
         cl.pp.add_clones(named(*"abcdef"), pairs(*zip("abcdef", ["x", "", "y", "", "z", ""], strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("call", "text"),
+    [
+        (cl.pp.call_clones, f"barcode\tbc.umi.count\n{A}\tx;y\t9;1\n{C}\tx\t4\n{G}\ty\t7\n"),  # BARtab
+        (cl.pp.add_clones, f"#clone_id,cell_id\n1,{A}\n1,{C}\n2,{G}\n"),  # TREX, as are the rest
+        (cl.pp.call_clones, f"#cell_id\tumi\tclone_id\n{A}\tAC\t{A}{C}\n{C}\tAG\t{A}{C[:9]}---\n{G}\tAT\t{G}{A}\n"),
+        (cl.pp.call_clones, f",{A},{C},{G}\n{A}{C},1,2,0\n{G}{A},0,0,3\n"),
+    ],
+)
+def test_the_files_of_other_tools_need_no_arguments(tmp_path, call, text):
+    (tmp_path / "saved.txt").write_text(text)
+    call(adata := named(f"{A}-1", f"{C}-1", f"{G}-1"), tmp_path / "saved.txt")
+    assert adata.obs["clone"].factorize()[0].tolist() == [0, 0, 1]

@@ -51,6 +51,8 @@ def test_a_time_comes_only_from_a_part_of_the_name_that_says_it(columns, read, u
         (["wk4_B", "end_marrow_B"], "'end_marrow_B'.*sample_sheet"),
         (["D1_D7", "D2_D7"], "either 'D1' or 'D7'"),
         (["ZJ31_6m_T", "ZH33_6m_B"], "either 'ZJ31' or 'T'"),
+        (["m1_D3_T", "m2_D3_T"], "either 'm1' or 'T'"),
+        (["T_D3_rep1", "T_D3_rep2"], "either 'T' or 'rep1'"),
         (["D7_T", "3mo_T"], "different units"),
         (["D7_T", "D7_Total"], "is a total"),
     ],
@@ -87,7 +89,7 @@ def test_a_crosstab_reads_by_the_names_of_its_levels():
     assert _store.time_unit(adata) == "day"
 
 
-@pytest.mark.parametrize("name", ["All", "Total", "Summe", ""])
+@pytest.mark.parametrize("name", ["All", "Total cells", "Summe", ""])
 @pytest.mark.parametrize("place", [0, 2, 4])
 def test_a_row_of_totals_is_no_clone(name, place):
     table = pd.crosstab(CELLS["clone"], "D" + CELLS["day"].astype(str) + "_" + CELLS["state"])
@@ -129,6 +131,7 @@ def test_two_columns_for_one_role_are_both_named():
         ",leiden\n1,9\n0,7\n2,30\n",
         '"","x"\n"1",7\n"2",9\n"3",30\n',
         "Founders,Clone,Remarks\n30,Clone BG,all\n9,Clone 1,\n7,Clone 0,recounted\n",
+        "leiden,\n9,1\n7,0\n30,2\n",
         "leiden\n7\n9\n30\n",
         ",leiden\nx,7\ny,9\nz,30\n",
     ],

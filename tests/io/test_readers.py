@@ -151,3 +151,10 @@ def test_quoted_thousands_do_not_make_commas_the_separator(tmp_path):
     obs = cl.io.read_celltag(tmp_path / "cells.txt").obs
     assert obs["day"].to_dict() == {"x": 3, "y": 9}
     assert obs["clone"].dropna().to_dict() == {"x": "D0_5"}
+
+
+def test_a_state_in_two_spellings_is_refused_and_coordinates_may_be_missing():
+    table = pd.DataFrame({"CellTag.D0": 1, "day": 3, "state": ["Fib", "FIB"], "tSNE.1": ["NA", "2"], "tSNE.2": 1})
+    with pytest.raises(ValueError, match="look like one cell type"):
+        cl.io.read_celltag(table)
+    np.testing.assert_array_equal(cl.io.read_celltag(table.assign(state="Fib")).obsm["X_tsne"], [[np.nan, 1], [2, 1]])

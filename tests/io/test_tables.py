@@ -46,6 +46,10 @@ def test_row_labels_are_the_first_column_from_pandas_r_and_memory(tmp_path):
         assert read_table(source).to_dict("list") == {"": ["A", "B"], "A": ["0", "0"], "B": ["1", "0"]}
 
 
+def test_row_labels_may_be_moved_to_the_end(tmp_path):
+    assert read_table(saved(tmp_path, "B,A,\n1,0,A\n0,0,B\n"))[""].tolist() == ["A", "B"]
+
+
 def test_pieces_add_up_to_the_table(tmp_path, monkeypatch):
     frame = pd.DataFrame({"cell": [f"c{i}" for i in range(50)], "clone": list("ab" * 25)})
     monkeypatch.setattr(reading, "_CHUNK_ROWS", 7)

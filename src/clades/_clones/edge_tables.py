@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from numbers import Real
 from typing import Any
@@ -133,6 +134,7 @@ def _with_weight(table: pd.DataFrame, ends: list[str]) -> Iterable[Any]:
 
 
 def _weight(entry: str) -> float:
+    entry = unicodedata.normalize("NFKC", entry)
     if is_no_value(entry) or entry.lower() in ("false", "none", "no"):
         return 0
     return 1 if entry.lower() in ("true", "yes") else float(pd.to_numeric(entry.replace(",", "."), errors="coerce"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
@@ -101,6 +102,14 @@ def refuse_giants(labels: Labels, sizes: Floats, where: str, real: Collection[st
         )
 
 
+def refuse_lookalikes(labels: Iterable[str], what: str) -> None:
+    """Refuse typed labels that differ only by case, width or a full stop."""
+    spellings: dict[str, str] = {}
+    for label in labels:
+        if (first := spellings.setdefault(unicodedata.normalize("NFKC", label).lower().rstrip("."), label)) != label:
+            raise ValueError(f"{first!r} and {label!r} look like one {what}. Spell them alike, or name them apart.")
+
+
 def as_text(value: Any) -> str:
     """A label without stray spaces. Whole numbers read the same whether or not NaN made their column float."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
@@ -163,7 +172,9 @@ def time_label(value: Any) -> TimeLabel | None:
     text = as_text(value)
     if isinstance(value, Real) and not isinstance(value, bool):
         return TimeLabel(text, _as_typed(float(value)), "")
-    if not (match := _TIME.fullmatch(text)) or re.fullmatch(r"[1-9]\d{0,2},\d{3}", match["number"]):
+    if not (match := _TIME.fullmatch(unicodedata.normalize("NFKC", text))) or re.fullmatch(
+        r"[1-9]\d{0,2},\d{3}", match["number"]
+    ):
         return None
     before, after = match["before"].lower(), match["after"].lower()
     units = {_UNITS[word] for word in (before, after) if word in _UNITS}

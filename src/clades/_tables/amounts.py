@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 import pandas as pd
 
 from .._checks import listing
 from .._clones.labels import as_text, time_label, unit_named
-from .reading import CULTURES, Source, find_column, holds_numbers, named_like, numbers, read_table, time_names
+from .reading import CULTURES, NUMBER, Source, find_column, holds_numbers, named_like, numbers, read_table, time_names
 
 _CELLS = ("cells", "count", "counts", "n_cells", "cell_count", "cell_number")
 # For each argument, the names that say it, and then those that may.
@@ -20,7 +19,6 @@ _USUAL_NAMES = {
     "replated": (("replated", "replated_cells", "cells_replated", "n_replated"), _CELLS),
     "sequenced": (("sequenced", "sequenced_cells", "cells_sequenced", "n_sequenced"), _CELLS),
 }
-_NUMBER = re.compile(r"[\d\s.,']+(?:[eE][+-]?\d+)?")
 
 
 def read_amounts(source: Source, name: str, sample_key: str | None, unit: str | None) -> list[Any]:
@@ -38,14 +36,16 @@ def read_amounts(source: Source, name: str, sample_key: str | None, unit: str | 
     if time is None or value is None:
         wanted = _USUAL_NAMES[name][0][0]
         raise ValueError(f"The table for `{name}` needs the columns 'time' and {wanted!r}, but has {listing(table)}.")
-    if name == "replated":  # in a table of all times, blank where the culture was not split
-        table = table[table[value].notna() & ~table[value].isin(["", "NA", "-"])]
-    samples = [""] * len(table) if sample is None else [as_text(label) for label in table[sample].fillna("")]
-    if any(samples) and not all(samples):
-        raise ValueError(f"The column {sample!r} of the table for `{name}` has blanks. Fill in every row.")
+    is_given = table[value].notna() & ~table[value].isin(["", "NA", "-"])
+    if name == "replated" and is_given.any():  # in a table of all times, blank where the culture was not split
+        table = table[is_given]
+    samples = [""] * len(table) if sample is None else table[sample].fillna("").map(as_text).tolist()
+    for column in [time, *([sample] if any(samples) else [])]:
+        if (table[column].isna() | (table[column] == "")).any():
+            raise ValueError(f"The column {column!r} of the table for `{name}` has blanks. Fill in every row.")
     labels = table[time].to_numpy()
     if unit and (own := unit_named(time)) not in (None, unit):
-        labels = [f"{as_text(label)} {own}" if _NUMBER.fullmatch(as_text(label)) else label for label in labels]
+        labels = [f"{as_text(label)} {own}" if NUMBER.fullmatch(as_text(label)) else label for label in labels]
     return [samples, labels, numbers(table, value).tolist()]
 
 
@@ -75,7 +75,7 @@ def _with_or_without_header(source: Source, name: str) -> pd.DataFrame:
     first = [as_text(value) for value in (table.columns if is_frame else table.iloc[0])]
     # pandas numbers the columns that have no names.
     is_numbered = [label for label in first if label] == [str(i) for i in range(len(first) - (not first[0]))]
-    if is_numbered or len(first) not in (2, 3) or not (_NUMBER.fullmatch(first[-1]) and time_label(first[-2])):
+    if is_numbered or len(first) not in (2, 3) or not (NUMBER.fullmatch(first[-1]) and time_label(first[-2])):
         return table if is_frame else read_table(source)
     if is_frame:
         raise ValueError(f"The table for `{name}` has {listing(first)} as its header. Read it with `header=None`.")

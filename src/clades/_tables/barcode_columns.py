@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from .._checks import listing
 from .._clones.labels import words
@@ -57,14 +57,31 @@ def columns_by_role(source: Source, keys: Keys, batch_key: str | None, *, counts
     return columns
 
 
-def matrix_sides(source: Source, keys: Keys, n_known: Callable[[list[str]], int]) -> tuple[str, str] | None:
-    """What the rows and columns of a table are, if it is a matrix of cells and barcodes and no long table."""
-    names = column_names(source)[1:]
-    if keys["barcode"] or not names or named_like(names, (*_CELLS, *_CLONES, *_BARCODES, *_EITHER)):
+class Matrix(NamedTuple):
+    """A table with cells on one side and barcodes on the other."""
+
+    rows: str  # "cell" or "barcode"
+    label: str  # the column that names them
+    columns: list[str]
+
+
+def as_matrix(source: Source, keys: Keys, n_known: Callable[[list[str]], int]) -> Matrix | None:
+    """The layout of a table whose columns are named after cells or barcodes; None for a long table."""
+    names = column_names(source)
+    labels = named_like(names, (*_CELLS, *_CLONES, *_BARCODES, *_EITHER, "tag"))
+    columns = [name for name in names if name and name not in labels]
+    if keys["barcode"] or len(labels) > 1 or not columns:
         return None
-    if n_known(names) >= min(2, len(names)):
-        return "barcode", "cell"
-    return ("cell", "barcode") if all(map(_NUMBERED.fullmatch, names)) else None
+    by_cell = n_known(columns) >= min(2, len(columns))
+    is_entry = (lambda name: n_known([name])) if by_cell else _NUMBERED.fullmatch
+    if not by_cell and sum(map(bool, map(is_entry, columns))) < min(2, len(columns)):
+        return None
+    head = next(read_chunks(source))
+    text = [name for name in columns if not holds_numbers(head, name) and not is_entry(name)]
+    label = next((name for name in (*labels, "", *text) if name in names), None)
+    if label is None:
+        raise ValueError(f"The matrix has no column that names its rows. Its header row reads {listing(names)}.")
+    return Matrix("barcode" if by_cell else "cell", label, [name for name in columns if name not in text])
 
 
 def _count_column(names: list[str], numeric: list[str], *, has_umis: bool) -> str | None:

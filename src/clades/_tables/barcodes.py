@@ -18,9 +18,10 @@ from .._checks import listing
 from .._clones.labels import as_text, no_clones
 from .._parallel import progress
 from .._types import Ints
-from .barcode_columns import Keys, columns_by_role, matrix_sides
+from .barcode_columns import Keys, Matrix, as_matrix, columns_by_role
 from .reading import (
     CULTURES,
+    TOTAL,
     Source,
     clone_label,
     column_names,
@@ -55,8 +56,8 @@ def read_barcode_tables(
     batches, cells, barcodes = _Numbering(), _Numbering(), _Numbering()
     parts: dict[str, list[np.ndarray]] = {name: [] for name in ("batch", "cell", "barcode", "count", "umi")}
     for batch, source in tables.items():
-        if sides := matrix_sides(source, keys, n_known):
-            pieces = _matrix_rows(source, *sides)
+        if matrix := as_matrix(source, keys, n_known):
+            pieces = _matrix_rows(source, matrix)
         else:
             pieces = _table_rows(source, keys, batch_key, has_batch=bool(batch), counts=counts)
         for chunk in progress(pieces, f"Reading {describe(source)}"):
@@ -112,36 +113,36 @@ def _table_rows(
     if found := {role: name for role, name in columns.items() if name not in (role, keys.get(role), batch_key)}:
         say_read(source, {f"{role} from": name or "the row labels" for role, name in found.items()})
     others = [name for name in column_names(source) if name not in columns.values()]
-    runs: dict[str, set[str]] = {name: set() for name in named_like(others, CULTURES)}
+    # Without batches, any two runs could be fused. Within a batch, only those that share a cell.
+    within = [columns[role] for role in ("cell", "batch") if role in columns and (has_batch or "batch" in columns)]
+    runs: dict[str, list[pd.DataFrame]] = {name: [] for name in named_like(others, CULTURES)}
     for i, chunk in enumerate(read_chunks(source, [*columns.values(), *runs])):
         if i == 0:
             _refuse_merged(chunk, columns)
         for name, seen in runs.items():
-            if "batch" in columns or has_batch:  # only a cell in two runs of one batch would be fused
-                cell = [columns[role] for role in ("cell", "batch") if role in columns]
-                is_mixed = chunk.drop_duplicates([*cell, name]).duplicated(cell).any()
-            else:
-                seen.update(chunk[name].unique())
-                is_mixed = len(seen) > 1
-            if is_mixed:
-                raise ValueError(
-                    f"The column {name!r} of {describe(source)} has several values. If they were barcoded "
-                    f"separately, pass `sample_key={name!r}`; if they share clones, `batch_key={name!r}`; if they "
-                    "are the same cells sequenced again, drop the column."
-                )
+            pairs = chunk[[*within, name]].drop_duplicates()
+            seen.append(pairs.apply(lambda values: _hashes(values.astype(str).tolist())))
         if "count" in columns:
             chunk = _one_count_a_row(chunk, columns["barcode"], columns["count"])
         yield {role: numbers(chunk, name) if role == "count" else chunk[name] for role, name in columns.items()}
+    for name, seen in runs.items():
+        pairs = pd.concat(seen).drop_duplicates()
+        if pairs.duplicated(within).any() if within else len(pairs) > 1:
+            raise ValueError(
+                f"The column {name!r} of {describe(source)} has several values. If they were barcoded separately, "
+                f"pass `sample_key={name!r}`; if they share clones, `batch_key={name!r}`; if they are the same cells "
+                "sequenced again, drop the column."
+            )
 
 
 def _refuse_merged(chunk: pd.DataFrame, columns: Mapping[str, str]) -> None:
     """Blanks are usual here. They look merged only where no label stands twice, and several have blanks below."""
-    for role in {"cell", "barcode", "batch"} & set(columns):
-        blank = (chunk[columns[role]].isna() | (chunk[columns[role]] == "")).to_numpy()
-        if (blank[1:] & ~blank[:-1]).sum() >= (3 if role == "barcode" else 1) and chunk[columns[role]][
-            ~blank
-        ].is_unique:
-            refuse_merged(chunk.assign(**{" row": np.arange(len(chunk))}), columns[role], [" row"])
+    for role in ("cell", "barcode", "batch"):
+        if role in columns:
+            labels = chunk[columns[role]]
+            blank = (labels.isna() | (labels == "")).to_numpy()
+            if (blank[1:] & ~blank[:-1]).sum() >= (3 if role == "barcode" else 1) and labels[~blank].is_unique:
+                refuse_merged(labels)
 
 
 def _one_count_a_row(chunk: pd.DataFrame, barcode: str, count: str) -> pd.DataFrame:
@@ -162,17 +163,16 @@ def _one_count_a_row(chunk: pd.DataFrame, barcode: str, count: str) -> pd.DataFr
     return chunk.assign(**lists).explode([barcode, count])
 
 
-def _matrix_rows(source: Source, down: str, across: str) -> Iterator[dict[str, Any]]:
-    """The entries of a matrix that are not zero, a piece at a time. Its rows are ``down``: cells or barcodes."""
-    say_read(source, {f"a matrix with {across}s such as": column_names(source)[1]})
+def _matrix_rows(source: Source, matrix: Matrix) -> Iterator[dict[str, Any]]:
+    """The entries of a matrix that are not zero, a piece at a time."""
+    across = "cell" if matrix.rows == "barcode" else "barcode"
+    say_read(source, {f"a matrix with {across}s such as": matrix.columns[0]})
     for chunk in read_chunks(source):
-        values = chunk.iloc[:, 1:].to_numpy()
-        row, column = np.nonzero(
-            ~pd.isna(values) & (values != 0) & (values.dtype != object or (values != "0") & (values != ""))
-        )
-        entries = pd.DataFrame(
-            {down: chunk.iloc[row, 0].to_numpy(), across: chunk.columns[1:][column], "count": values[row, column]}
-        )
+        values = chunk[matrix.columns].to_numpy()
+        is_zero = (values == "0") | (values == "") if values.dtype == object else values == 0
+        row, column = np.nonzero(~(is_zero | pd.isna(values)))
+        sides = {matrix.rows: chunk[matrix.label].to_numpy()[row], across: pd.Index(matrix.columns)[column]}
+        entries = pd.DataFrame(sides | {"count": values[row, column]})
         entries.attrs = chunk.attrs
         yield {"cell": entries["cell"], "barcode": entries["barcode"], "count": numbers(entries, "count")}
 
@@ -238,6 +238,8 @@ def _with_barcodes(reads: Reads) -> Reads:
         raise ValueError(f"Barcode counts must be zero or more, but one is {reads.count.min():g}.")
     code, labels = pd.factorize(np.array([clone_label(barcode) for barcode in reads.barcodes], dtype=object))
     reads = replace(reads, barcode=code.astype(np.int32)[reads.barcode], barcodes=labels)
+    if totals := [label for label in labels if len(label) < 14 and (TOTAL.fullmatch(label) or label == "All")]:
+        raise ValueError(f"The barcode {totals[0]!r} is a total of the others. Delete it.")
     missing = no_clones(labels)
     keep = ~np.array([barcode in missing for barcode in labels], dtype=bool)[reads.barcode] & (reads.count > 0)
     return reads if keep.all() else reads.take(keep)

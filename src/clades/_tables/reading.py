@@ -9,7 +9,7 @@ import re
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from itertools import islice
@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from .._checks import as_list, listing, unknown
-from .._clones.labels import as_text, unit_named
+from .._clones.labels import as_text, is_no_value, unit_named, words
 from .._types import Floats, Labels
 from .decimals import with_decimal_points
 
@@ -31,6 +31,7 @@ _CHUNK_ROWS = 25_000  # few enough that their text stays in the processor's cach
 _CHUNK_VALUES = 10_000_000
 _LOWER_DNA = re.compile(r"[acgtn]{6,}")
 _WHOLE_FLOAT = re.compile(r"-?\d+\.0")
+NUMBER = re.compile(r"[-+−]?[\d\s.,']+(?:[eE][+-]?\d+)?")
 TOTAL = re.compile(r"(?:grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
 # Columns whose values are cultures or sequencing runs, within which a barcode or a cell's name may recur.
 CULTURES = (
@@ -127,32 +128,33 @@ def named_like(names: Iterable[str], usual: Iterable[str]) -> list[str]:
     return [name for name in names if spelling(name) in spellings]
 
 
-def time_names(names: Iterable[str]) -> list[str]:
+def time_names(names: Collection[str]) -> list[str]:
     """The usual names of a column of times, and those among ``names`` that spell a unit, such as ``Age (weeks)``."""
     units = [name for name in names if unit_named(name) and not re.search(r"\d", name)]
-    return ["time", "timepoint", "time_info", *units]
+    usual = ["time", "timepoint", "time_info", *(name for name in units if len(words(name)) == 1)]
+    return usual if named_like(names, usual) else usual + units
 
 
 def holds_numbers(table: pd.DataFrame, column: str) -> bool:
     """Whether a column has numbers and no words. Remarks have."""
-    values = table[column].head(1000).dropna().astype(str)
-    return bool((values != "").any() and values.str.fullmatch(r"[-+−]?[\d\s.,']*(?:\d[eE][+-]?\d+)?").all())
+    values = {str(value) for value in table[column].to_numpy()[:1000].tolist()} - {"", "nan", "None", "<NA>"}
+    return bool(values) and all(map(NUMBER.fullmatch, values))
 
 
-def refuse_merged(table: pd.DataFrame, column: str, others: Sequence[str] = ()) -> None:
+def refuse_merged(column: pd.Series, others: pd.DataFrame | None = None) -> None:
     """Refuse a column that looks saved from merged spreadsheet cells: a label stands once, with blanks below it.
 
     Blanks do mean "none" if filling them in would repeat a row of this column and the ``others``.
     """
-    code, labels = pd.factorize(table[column].mask(table[column] == ""))
+    code, labels = pd.factorize(column.mask(column == ""))
     blank, filled = code < 0, pd.Series(code).mask(code < 0).ffill().to_numpy()
     if not blank.any() or blank[0] or (code[1:] == code[:-1])[~blank[1:]].any():
         return
-    if not table[list(others)].assign(**{column: filled}).duplicated().any():
+    if others is None or not others.assign(**{str(column.name): filled}).duplicated().any():
         above = labels[int(filled[blank][0])]
         raise ValueError(
-            f"The column {column!r} is blank below {as_text(above)!r}. That may mean the same again, as under merged "
-            "cells of a spreadsheet, or none. Fill in every row, with 'NA' for none."
+            f"The column {column.name!r} is blank below {as_text(above)!r}. That may mean the same again, as under "
+            "merged cells of a spreadsheet, or none. Fill in every row, with 'NA' for none."
         )
 
 
@@ -164,7 +166,10 @@ def say_read(source: Source, meanings: Mapping[str, Any]) -> None:
 
 
 def numbers(table: pd.DataFrame, column: str, *, empty: float | None = None) -> Floats:
-    """A column as finite numbers, or an error that names the bad value. An empty value is ``empty``, if given."""
+    """A column as finite numbers, or an error that names the bad value. An empty value is ``empty``, if given.
+
+    Where that is NaN, so is ``NA``.
+    """
     values = table[column]
     if pd.api.types.is_numeric_dtype(values):
         result = values.to_numpy(dtype=float, na_value=np.nan)
@@ -174,7 +179,7 @@ def numbers(table: pd.DataFrame, column: str, *, empty: float | None = None) -> 
         texts = pd.Series(distinct, dtype=object).str.normalize("NFKC").str.replace("−", "-")
         plain = with_decimal_points(texts, column, table.attrs.get("separator"))
         result = pd.to_numeric(plain, errors="coerce").to_numpy(dtype=float)[codes]
-        blank = (texts == "").to_numpy()[codes]
+        blank = (texts.map(is_no_value) if empty is not None and np.isnan(empty) else texts == "").to_numpy()[codes]
     if empty is not None:
         result = np.where(blank, empty, result)
     if len(bad := np.flatnonzero(~np.isfinite(result) & (~blank | (empty is None)))):
@@ -329,7 +334,17 @@ def _layout(path: str | os.PathLike[str], header: bool) -> _Layout:
     )
     if not header:
         return _Layout(separator, start, [str(i) for i in range(max(extents[start:]))], max(map(len, rows)))
+    if (
+        start
+        and width == 2
+        and len(rows[start - 1]) == 2
+        and extents[start - 1]
+        and not re.search(r"[^\W\d_]", lines[start])
+    ):
+        start -= 1  # above a row of numbers, "leiden," is a header whose last column has no name, and no title
     names = [_clean(name) for name in rows[start][: extents[start]]]
+    if len(rows[start]) == width == len(names) + 1 and "" not in names:
+        names.append("")  # the row labels, moved to the end
     if separator != "," and {len(row) for row in rows[start + 1 :] if row} == {len(rows[start]) + 1}:
         names.insert(0, "")  # R's write.table gives the column of row labels no field in the header
     _refuse_repeats(names, describe(path))

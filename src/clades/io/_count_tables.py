@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import unicodedata
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .._checks import listing
-from .._clones.labels import as_text, column_unit, is_no_value, parse_times, words
+from .._clones.labels import as_text, column_unit, is_no_value, parse_times, refuse_lookalikes, words
 from .._tables.reading import (
     CULTURES,
     TOTAL,
@@ -40,6 +40,7 @@ _USUAL_NAMES: dict[str, tuple[Sequence[str], ...]] = {
     "count": (("count", "counts", "cells", "n_cells", "cell_count"), ("n",)),
     FOUNDERS: ((FOUNDERS,),),
 }
+_CLONE_TOTAL = re.compile(rf"(?:.+ )?(?:{TOTAL.pattern})|(?:all|total|sum)[ _].+", re.IGNORECASE)  # "c7 Total"
 
 
 def long_counts(
@@ -122,7 +123,7 @@ def _row_labels(table: pd.DataFrame, sheet: pd.DataFrame, roles: Mapping[str, st
 
 def _refuse_merged(table: pd.DataFrame, labels: list[str]) -> None:
     for name in labels:
-        refuse_merged(table, name, [other for other in labels if other != name])
+        refuse_merged(table[name], table[labels])
 
 
 def _refuse_cultures(table: pd.DataFrame) -> None:
@@ -152,12 +153,7 @@ def _text(values: pd.Series, label: Callable[[Any], str] = as_text) -> pd.Series
 def _check(rows: pd.DataFrame) -> None:
     _refuse_totals(rows)
     for role in {"state", "group"} & set(rows):
-        spellings: dict[str, str] = {}
-        for label in rows[role].unique():
-            if (
-                first := spellings.setdefault(unicodedata.normalize("NFKC", label).lower().rstrip("."), label)
-            ) != label:
-                raise ValueError(f"{first!r} and {label!r} look like one {role}. Spell them alike, or name them apart.")
+        refuse_lookalikes(rows[role].unique(), role)
     labels = rows.drop(columns="count")
     problems = {
         "has a count below zero": rows["count"] < 0,
@@ -175,7 +171,8 @@ def _refuse_totals(rows: pd.DataFrame) -> None:
     """A margin of the table would count every cell twice."""
     for role in [role for role in ("clone", "group", "state", "time", SAMPLE) if role in rows]:
         labels = rows[role].unique()
-        totals = [label for label in labels if TOTAL.fullmatch(label) or label.lower() == "all"]
+        is_total = _CLONE_TOTAL.fullmatch if role == "clone" else TOTAL.fullmatch
+        totals = [label for label in labels if is_total(label) or label.lower() == "all"]
         if role == "clone" and len(labels) > 3:  # whatever its name, a row that is the sum of the others
             cells = rows.groupby(["time", "state"])["count"].transform("sum")
             half = rows["count"].where(np.isclose(2 * rows["count"], cells), 0).groupby(rows["clone"]).sum()

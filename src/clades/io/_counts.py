@@ -196,8 +196,9 @@ def _founders(path: Path, groups: list[str], annotations: Path) -> dict[str, flo
     labels = {name: [_group_name(label) for label in table[name]] for name in table}
     counted = [[str(i + first) for i in range(len(table))] for first in (0, 1)]
     naming = [name for name in table if set(groups[:-1]) <= set(labels[name]) or labels[name] in counted]
-    left = [name for name in table if name not in naming and holds_numbers(table, name)]
-    column = left[0] if len(left) == 1 else find_column(left, [FOUNDERS], ["leiden"])
+    left = [name for name in table if name not in naming]
+    numeric = [name for name in left if holds_numbers(table, name)]
+    column = find_column(left, [FOUNDERS], ["leiden"], numeric if len(numeric) == 1 else [])
     unread = [
         name for name in table if name not in (*naming, column) and (not name or len(set(labels[name])) == len(table))
     ]

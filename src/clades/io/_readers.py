@@ -15,7 +15,15 @@ from scipy import sparse
 from .. import pp
 from .._barcodes.nesting import outermost_clones
 from .._checks import as_list, listing, positions
-from .._clones.labels import column_unit, encode, is_no_clone, is_no_value, parse_times, refuse_giants
+from .._clones.labels import (
+    column_unit,
+    encode,
+    is_no_clone,
+    is_no_value,
+    parse_times,
+    refuse_giants,
+    refuse_lookalikes,
+)
 from .._store import layout
 from .._tables.reading import Source, clone_label, describe, find_column, numbers, one_file, read_table, time_names
 
@@ -23,7 +31,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 _LARRY_NAMES = {"time_point": "day", "cell_type_annotation": "cell_type", "starting_population": "population"}
-_TAG = re.compile(r"celltag[\W_]*(d\d+)", re.IGNORECASE)
+_TAG = re.compile(r"cell[\W_]*tag[\W_]*(d\d+)", re.IGNORECASE)
 _PLACEHOLDER = "BAB"  # stands for a missing value in the table of Biddy et al.
 
 
@@ -202,6 +210,8 @@ def _typed(table: pd.DataFrame) -> pd.DataFrame:
     for name, values in table.items():
         few = values.nunique() <= 10_000  # sorting a barcode for every cell in natural order takes seconds
         code, labels = encode(values, lambda label: is_no_value(label) or label == _PLACEHOLDER, natural=few)
+        if name in ("cell_type", "replicate"):
+            refuse_lookalikes(labels, str(name).replace("_", " "))
         parsed = pd.to_numeric(pd.Series(labels), errors="coerce").to_numpy(dtype=float)
         is_label = str(name).startswith((layout.CLONE, "cell_type")) or (len(labels) <= 50 and name != "day")
         if is_label or not np.isfinite(parsed).all():

@@ -52,7 +52,9 @@ def read_sheet(source: Source, columns: Collection[str]) -> pd.DataFrame:
     matched = {name: int(values.astype(str).isin(columns).sum()) for name, values in sheet.items()}
     key = max(matched, key=lambda name: matched[name])
     if not matched[key]:
-        raise ValueError(f"No column of {describe(source)} lists the table's columns, which are {listing(columns)}.")
+        raise ValueError(
+            f"No column of {describe(source)} lists the table's columns, which are {listing(filter(None, columns))}."
+        )
     names = sheet.pop(key).astype(str)
     if names.duplicated().any():
         raise ValueError(f"{describe(source)} lists {listing(names[names.duplicated()])} twice. Keep one row for each.")
@@ -65,14 +67,13 @@ def sheet_of_names(columns: Collection[str], mapping: Mapping[str, float]) -> pd
     parts = {name: split for name in columns if (split := _around_time(name, mapping))}
     if not parts:
         raise ValueError(
-            f"The table has no column 'time', and none of {listing(columns)} names both a time and a state. {_ASK}"
+            f"The table has no column 'time', and none of {listing(filter(None, columns))} names both a time and a "
+            f"state. {_ASK}"
         )
     before, time, after = zip(*parts.values(), strict=True)
-    # What all names share on one side of the time is the experiment, and the other side is the state.
-    if len(set(before)) == 1 and all(after):
+    # A start that all names share is the animal or experiment, unless what follows only counts: "T_D3_rep1".
+    if len(set(before)) == 1 and all(after) and not (before[0] and all(state[-1].isdigit() for state in after)):
         states = after
-    elif len(set(after)) == 1 and all(before):
-        states = before
     elif not any(first and last for first, _, last in parts.values()):
         states = tuple(first or last for first, _, last in parts.values())
     else:

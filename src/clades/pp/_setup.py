@@ -111,7 +111,7 @@ def setup(
     with _store.all_or_nothing(adata):
         if record.clone_key in matrices(adata) and not _store.has_column(adata, record.clone_key):
             record = replace(record, clone_key=_write_clones(adata, record.clone_key, sample_key))
-        real = True if real_clones is True else _labels(real_clones)
+        real: list[str] | Literal[True] = True if real_clones is True else _labels(real_clones)
         _check(adata, record, real)
         given = {"time_unit": time_unit, "real_clones": real}
         _store.save(adata, layout.SETUP, record, params=asdict(record) | given)
