@@ -1,6 +1,6 @@
-"""Fate prediction: accuracy on LARRY and on simulated priming, and speed beside the authors' settings.
+"""Fate prediction: accuracy on LARRY and on simulated priming, the encoder's gain, and speed.
 
-python benchmarks/prediction.py larry | priming | speed [--cells N] [--cores N] [--cap SECONDS] | paper FOLDER
+python benchmarks/prediction.py larry | priming | encoder | speed [--cells N] [--cores N] [--authors] | paper FOLDER
 """
 
 import argparse
@@ -12,6 +12,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 from common import DATA, timed
+from scipy import sparse
 
 import clades as cl
 from clades.datasets._genes import simulate_genes
@@ -56,6 +57,7 @@ def predict_larry(adata, use_rep):
         cl.tl.predict_fate(cells, times=times, fates=FATES, use_rep=use_rep)
         seconds, n = time.perf_counter() - start, cl.get.fate_metrics(cells)["n_clones"][0]
         print(f"days {times}: {n} clones, {seconds:.1f} s, peak {peak_gb():.2f} GB\n{scores(cells)}")
+        print(cl.get.fate_metrics(cells).query("model == 'final'").round(3))
 
 
 def larry(_):
@@ -76,8 +78,15 @@ def ridge_accuracy(adata, times):
     from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_score
 
     truth = cl.get.fate_predictions(adata).query("observed")
-    means = np.log1p(adata.to_df()).groupby([adata.obs["day"], adata.obs["clone"]], observed=True).mean()
-    x = np.hstack([means.loc[t].loc[truth["clone"]] for t in times])
+    logged, blocks = adata.X.log1p(), []
+    for day in times:
+        clone = pd.Index(truth["clone"]).get_indexer(adata.obs["clone"].where(adata.obs["day"] == day))
+        cells = np.flatnonzero(clone >= 0)
+        pool = sparse.csr_array(
+            (1 / np.bincount(clone[cells])[clone[cells]], (clone[cells], cells)), (len(truth), len(clone))
+        )
+        blocks.append((pool.astype(np.float32) @ logged).toarray())
+    x = np.hstack(blocks)
     model = GridSearchCV(LogisticRegression(max_iter=300), {"C": [0.001, 0.01, 0.1, 1]}, cv=3)
     return cross_val_score(model, x - x.mean(axis=0), truth["fate"], cv=PredefinedSplit(truth["fold"])).mean()
 
@@ -105,10 +114,34 @@ def priming(_):
             print(cl.get.perturbation_tests(adata).round(3).to_string())
 
 
+def branching_cells(n_cells, molecules, rng):
+    """Counts of 1,000 genes that pulse along a trajectory of six branches, and through a cell cycle."""
+    age, branch, phase = (
+        rng.random((n_cells, 1)),
+        rng.integers(6, size=n_cells),
+        rng.uniform(0, 2 * np.pi, (n_cells, 1)),
+    )
+    pulse = np.exp(-0.5 * ((age - rng.random(1000)) / rng.uniform(0.05, 0.2, 1000)) ** 2)
+    height = rng.normal(0, 1.5, 1000) + age * rng.normal(0, 2, (6, 1000))[branch]
+    mean = np.exp(pulse * height + (rng.random(1000) < 0.2) * np.sin(phase + rng.uniform(0, 2 * np.pi, 1000)))
+    return ad.AnnData(rng.poisson(molecules * mean / mean.sum(axis=1, keepdims=True)).astype(np.float32))
+
+
+def encoder(_):
+    """The autoencoder's error on held-out cells, as a share of PCA's."""
+    rng = np.random.default_rng(0)
+    cases = {f"5,000 cells of {n:,} molecules": branching_cells(5000, n, rng) for n in (2_000, 20_000, 200_000)}
+    cases["781 LARRY cells"] = ad.read_h5ad(DATA / "larry" / "larry_781_cells.h5ad")
+    for name, adata in cases.items():
+        for n_latent in (2, 8, 32):
+            cl.tl.encode(adata, n_latent=n_latent)
+            print(f"{name}, {n_latent} dimensions: {cl.get.encoder_metrics(adata)['ratio'].item():.2f}")
+
+
 def speed(arguments):
     """Encoders and five folds from days 2 and 4, with 22 cells a clone and 2,000 genes."""
     import torch
-    from prediction_baseline import PATIENCE, cross_validate
+    from prediction_baseline import cross_validate
 
     torch.set_num_threads(arguments.cores)
     genes = {"n_genes": 2000, "n_priming_genes": 40, "priming": arguments.priming}
@@ -119,27 +152,22 @@ def speed(arguments):
     wall, cpu, _ = timed_with_cpu(lambda: cl.tl.encode(adata))
     print(f"tl.encode on all cells: {wall:.1f} s, {cpu:.1f} CPU s, peak {peak_gb():.2f} GB")
 
-    truth = cl.get.fate_predictions(adata).query("observed").set_index("clone")
-    label, fold = (truth["fate"] == "B").astype(int), truth["fold"]
-    wall, theirs, (accuracy, epochs) = timed_with_cpu(lambda: cross_validate(adata, [2, 4], label, fold, arguments.cap))
-    print(f"authors' settings: {wall:.1f} s, {theirs:.1f} CPU s, {len(epochs)} autoencoder epochs")
-    if accuracy is not None:
-        print(f"accuracy {accuracy:.3f}; {theirs / ours:.1f}× the CPU time")
-    elif epochs:
-        least = 5 * (PATIENCE + 1) * min(epochs)
-        print(
-            f"Stopped. At the quickest epoch's {min(epochs):.1f} CPU s, the fewest epochs that five autoencoders can "
-            f"stop after take {least:.0f} CPU s ({least / ours:.1f}×)."
-        )
+    _, cpu, accuracy = timed_with_cpu(lambda: ridge_accuracy(adata, [2, 4]))
+    print(f"scikit-learn's ridge: {cpu:.1f} CPU s, accuracy {accuracy:.3f}")
+    if arguments.authors:
+        truth = cl.get.fate_predictions(adata).query("observed").set_index("clone")
+        label, fold = (truth["fate"] == "B").astype(int), truth["fold"]
+        _, cpu, accuracy = timed_with_cpu(lambda: cross_validate(adata, [2, 4], label, fold))
+        print(f"authors' settings: {cpu:.1f} CPU s, accuracy {accuracy:.3f}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["larry", "priming", "speed", "paper"])
+    parser.add_argument("part", choices=["larry", "priming", "encoder", "speed", "paper"])
     parser.add_argument("folder", nargs="?", help="for `paper`: the folder of the downloaded LARRY files")
     parser.add_argument("--cells", type=int, default=130_000)
     parser.add_argument("--priming", type=float, default=0.15)
-    parser.add_argument("--cores", type=int, default=2)
-    parser.add_argument("--cap", type=float, default=np.inf, help="seconds after which the baseline is stopped")
+    parser.add_argument("--cores", type=int, default=1)
+    parser.add_argument("--authors", action="store_true", help="also train with Deep Lineage's settings, slowly")
     arguments = parser.parse_args()
-    {"larry": larry, "priming": priming, "speed": speed, "paper": paper}[arguments.part](arguments)
+    {"larry": larry, "priming": priming, "encoder": encoder, "speed": speed, "paper": paper}[arguments.part](arguments)

@@ -103,7 +103,7 @@ def test_is_seeded_and_leaves_torch_as_it_was(fitted):
         ({}, {"neural": {"solver": "midpoint", "time_input": False}}),
     ],
 )
-def test_fits_as_well_as_the_smooth_mode_in_every_design(make, data, options):
+def test_keeps_to_the_smooth_fit_in_every_design(make, data, options):
     adata = make(**data)
     cl.tl.fit_rates(adata, mode="neural", **options)
     cl.tl.fit_rates(adata, key_added="smooth", **options | {"neural": None})
@@ -188,8 +188,12 @@ def test_cuda_agrees_with_the_cpu(fitted):
     np.testing.assert_allclose(cl.get.rates(fitted, key="cuda")["rate"], cl.get.rates(fitted)["rate"], atol=1e-4)
 
 
-def test_the_authors_cord_blood_tables_are_fitted_closely(real_data):
+def test_training_refines_the_smooth_fit_of_the_authors_cord_blood_tables(real_data):
     scale = {3: 4.9054, 10: 530.5978, 17: 508.6567}
     adata = cl.io.read_clades(real_data / "clades_tables" / "cord_blood", scale_factors=scale)
+    cl.tl.fit_rates(adata, key_added="smooth")
+    cl.tl.fit_rates(adata, mode="neural", neural={"tolerance": 1e9}, key_added="untrained")  # no step gains that much
     cl.tl.fit_rates(adata, mode="neural")
-    assert cl.get.metrics(adata)["deviance"].sum() < 400  # the authors' dynamic mode leaves 4,363
+    trained, *others = (cl.get.metrics(adata, key=key)["deviance"].sum() for key in ("default", "untrained", "smooth"))
+    assert trained < 0.9 * min(others)
+    assert cl.get.rates(adata)["rate"].corr(cl.get.rates(adata, key="smooth")["rate"]) > 0.97
