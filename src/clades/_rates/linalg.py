@@ -2,32 +2,36 @@
 
 from __future__ import annotations
 
+import ctypes
+from typing import Any
+
 import numba
 import numpy as np
+from numba.extending import get_cython_function_address
 
 from .._parallel import over_rows
-from .._types import Floats
+from .._types import Bools, Floats, Ints
 
-SMALL = 32  # below this size, loops beat matrix products
+# LAPACK's Cholesky factor and the inverse from it. scipy's Python wrappers of these hold the GIL.
+_POTRF, _POTRI = (
+    ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(get_cython_function_address("scipy.linalg.cython_lapack", name))
+    for name in ("dpotrf", "dpotri")
+)
 
 
 def invert(matrices: Floats) -> Floats:
-    """The inverses of positive definite matrices, through Cholesky factors.
-
-    scipy's LAPACK wrappers would be as fast on one thread, but they hold the GIL.
-    """
-    out = np.empty(matrices.shape)
-
-    @np.errstate(all="ignore")
-    def work(rows: slice) -> None:
-        factors = np.zeros_like(out[rows])
-        _invert_factors(matrices[rows], factors)
-        np.matmul(factors.mT, factors, out=out[rows])
-
-    over_rows(work, out)
-    for failed in np.flatnonzero(~np.isfinite(out[:, -1, -1])):  # curvatures span more digits than a float has
-        out[failed] = np.linalg.pinv(matrices[failed], hermitian=True)
+    """The inverses of positive definite matrices."""
+    out = np.array(matrices, dtype=float, order="C")
+    invert_in_place(out, np.arange(len(out)))
     return out
+
+
+def invert_in_place(matrices: Floats, rows: Ints) -> None:
+    """Replace these of the positive definite ``matrices``, a contiguous array, with their inverses."""
+    failed = np.zeros(len(matrices), dtype=bool)
+    over_rows(lambda part: _invert(matrices, rows[part], failed, _POTRF, _POTRI), matrices[: len(rows)])
+    for row in np.flatnonzero(failed):  # curvatures span more digits than a float has
+        matrices[row] = np.linalg.pinv(matrices[row], hermitian=True)
 
 
 def gram(matrices: Floats) -> Floats:
@@ -47,33 +51,23 @@ def diagonals(matrices: Floats) -> Floats:
     return np.einsum("gii->gi", matrices)
 
 
-def _invert_factors(matrices: Floats, out: Floats) -> None:
-    """Write the inverse of each lower Cholesky factor into the zeros of ``out``, by halves."""
-    if matrices.shape[1] <= SMALL:
-        out[...] = _invert_small_factors(np.ascontiguousarray(matrices))
-        return
-    half = matrices.shape[1] // 2
-    first, second = out[:, :half, :half], out[:, half:, half:]
-    _invert_factors(matrices[:, :half, :half], first)
-    below = matrices[:, half:, :half] @ first.mT
-    _invert_factors(matrices[:, half:, half:] - below @ below.mT, second)
-    np.matmul(second, -below @ first, out=out[:, half:, :half])
-
-
-@numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
-def _invert_small_factors(matrices: Floats) -> Floats:
+@numba.njit(cache=True, nogil=True)
+def _invert(matrices: Floats, rows: Ints, failed: Bools, potrf: Any, potri: Any) -> None:
+    """LAPACK works in the lower triangle. Where it fails, the upper one and the saved diagonal restore the matrix."""
     n = matrices.shape[1]
-    out, factor = np.zeros(matrices.shape), np.empty((n, n))  # the factor's diagonal is kept as its reciprocal
-    for b in range(len(matrices)):
+    side, size, status, diagonal = np.empty(1, np.uint8), np.empty(1, np.int32), np.empty(1, np.int32), np.empty(n)
+    side[0], size[0] = ord("U"), n  # of the transpose, which is what Fortran sees
+    for row in rows:
+        matrix = matrices[row]
         for i in range(n):
-            for j in range(i + 1):
-                rest = matrices[b, i, j]
-                for k in range(j):
-                    rest -= factor[i, k] * factor[j, k]
-                factor[i, j] = rest * factor[j, j] if j < i else 1 / np.sqrt(rest)
-            for k in range(i):
-                share = factor[i, k] * factor[i, i]
-                for j in range(k + 1):
-                    out[b, i, j] -= share * out[b, k, j]
-            out[b, i, i] = factor[i, i]
-    return out
+            diagonal[i] = matrix[i, i]
+        potrf(side.ctypes, size.ctypes, matrix.ctypes, size.ctypes, status.ctypes)
+        failed[row] = status[0] != 0
+        if not failed[row]:
+            potri(side.ctypes, size.ctypes, matrix.ctypes, size.ctypes, status.ctypes)
+        whole = matrix if failed[row] else matrix.T
+        for i in range(n):
+            if failed[row]:
+                matrix[i, i] = diagonal[i]
+            for j in range(i):
+                whole[i, j] = whole[j, i]

@@ -9,17 +9,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
-from .._parallel import over_rows
 from .._types import Bools, Floats, Ints
-from .linalg import diagonals, invert
+from .linalg import invert, invert_in_place
 from .linearised import Objective, Point
 from .prior import Prior
 
 MAX_STEP = 2.0  # trial rates far beyond this would overflow or take long to propagate
 MOST_FORGONE = 0.5  # of a step's gain, by leaving converged groups where they are
-RECYCLED_BYTES = 31 * 2**20
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,6 @@ def solve(
     objective: Objective, prior: Prior, centre: Floats, theta: Floats, *, damping: Floats, tolerance: float, limit: int
 ) -> list[Solution]:
     """Minimise each experiment's objective plus prior, until no group's next step would gain ``tolerance``."""
-    # Once glibc has freed a block this large, it recycles the solver's arrays instead of mapping each afresh.
-    np.empty(RECYCLED_BYTES, dtype=np.uint8)
     descent, n = _Descent(objective, prior, centre, theta, damping, tolerance), prior.n_groups
     running, solutions = np.arange(len(theta) // n), {}
     for iteration in range(1, limit + 1):
@@ -89,11 +86,9 @@ class _Descent:
         self.missed, self.inverses = self.missed[rows], self.inverses[rows]
 
     def propose(self) -> _Step:
-        here, prior, rows = self.here, self.prior, _rows(self.changed)
-        matrices = here.curvature[rows] + prior.own_precision
-        matrices += self.missed[rows]
-        diagonals(matrices)[...] += self.damping[rows, None]
-        self.inverses[rows] = invert(matrices)
+        here, prior, changed = self.here, self.prior, np.flatnonzero(self.changed)
+        _assemble(here.curvature, self.missed, prior.own_precision, self.damping, changed, self.inverses)
+        invert_in_place(self.inverses, changed)
         newton = _Newton(self.inverses, prior)
 
         step = self._shortened(newton(here.gradient + prior.pull(here.theta - self.centre)), MAX_STEP)
@@ -162,17 +157,15 @@ class _Descent:
 
     def _learn(self, rows: Ints | slice, there: Point) -> None:
         """Update ``missed`` from the change in the gradient along the last step (BFGS)."""
-        here, missed = self.here, self.missed[rows]
-        step = there.theta - here.theta[rows]
-        explained = (np.matvec(here.curvature[rows], step) + np.matvec(there.curvature, step)) / 2
-        lacking, known = there.gradient - here.gradient[rows] - explained, np.matvec(missed, step)
+        here, every = self.here, np.zeros_like(self.here.theta)  # steps of all rows, so that no matrix is copied
+        step = every[rows] = there.theta - here.theta[rows]
+        explained = (np.matvec(here.curvature, every)[rows] + np.matvec(there.curvature, step)) / 2
+        lacking, known = there.gradient - here.gradient[rows] - explained, np.matvec(self.missed, every)[rows]
         along, is_local = np.vecdot(step, lacking), np.abs(step).max(axis=1) < MAX_STEP / 4
         is_sound = is_local & (along > 0.05 * np.sqrt(np.vecdot(step, step) * np.vecdot(lacking, lacking)))
         old = known * (is_local / np.sqrt(np.abs(np.vecdot(step, known)) + 1e-9))[:, None]
         new = np.where(is_sound[:, None], lacking / np.sqrt(along)[:, None], 0)
-        left, right = np.stack([new, -old], axis=2), np.stack([new, old], axis=1)
-        over_rows(lambda part: np.add(missed[part], left[part] @ right[part], out=missed[part]), missed)
-        self.missed[rows] = missed
+        _exchange(self.missed, np.arange(len(every))[rows], old, new)
 
 
 class _Newton:
@@ -191,3 +184,24 @@ class _Newton:
 def _rows(chosen: Bools) -> Ints | slice:
     """An index that copies nothing when all rows are chosen."""
     return slice(None) if chosen.all() else np.flatnonzero(chosen)
+
+
+# These two work in place: fresh arrays of this size cost more to map than to fill.
+@numba.njit(cache=True, nogil=True)
+def _assemble(curvature: Floats, missed: Floats, precision: Floats, damping: Floats, rows: Ints, out: Floats) -> None:
+    for row in rows:
+        for i in range(len(precision)):
+            for j in range(len(precision)):
+                out[row, i, j] = curvature[row, i, j] + precision[i, j] + missed[row, i, j]
+            out[row, i, i] += damping[row]
+
+
+@numba.njit(cache=True, nogil=True)
+def _exchange(matrices: Floats, rows: Ints, old: Floats, new: Floats) -> None:
+    """Add each outer square of ``new``, and take away that of ``old``."""
+    for k in range(len(rows)):
+        matrix = matrices[rows[k]]
+        for i in range(len(matrix)):
+            added, removed = new[k, i], old[k, i]
+            for j in range(len(matrix)):
+                matrix[i, j] += added * new[k, j] - removed * old[k, j]
