@@ -1,6 +1,7 @@
 import random
 
 import anndata as ad
+import igraph
 import mudata as md
 import numpy as np
 import pandas as pd
@@ -99,6 +100,21 @@ def test_a_few_profiles_repeated(n_profiles):
     cl.tl.meta_clones(adata)
     assert cl.get.meta_clones(adata)["clones"].tolist() == [20] * n_profiles
     assert np.isfinite(cl.get.clone_embedding(adata)[["x", "y"]]).all(axis=None)
+
+
+def test_the_generators_of_python_and_igraph_are_left_as_they_were():
+    adata, own = cl.datasets.simulate(n_clones=60, n_genes=5), random.Random(0)
+    before = random.getstate()
+    cl.tl.meta_clones(adata, resolution=1.0)
+    assert random.getstate() == before
+    igraph.set_random_number_generator(own)
+    try:
+        cl.tl.meta_clones(adata, resolution=1.0)
+        before = own.getstate()
+        igraph.Graph.Erdos_Renyi(10, 0.5)
+        assert own.getstate() != before
+    finally:
+        igraph.set_random_number_generator(random)
 
 
 def test_clones_outside_the_sample_follow_their_neighbours(monkeypatch):

@@ -13,7 +13,8 @@ from .._types import Floats, Ints
 
 MAX_FEATURES = 1500  # the most variable (time, state) columns, which keeps the covariance matrix small
 
-_IGRAPH_RANDOMNESS = threading.Lock()  # igraph has one generator for the whole process
+# igraph takes no seed. It draws from `random`, unless the user has given it a generator, which could not be put back.
+_IGRAPH_RANDOMNESS = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,10 @@ def leiden(edges: Edges, resolution: float, rng: np.random.Generator) -> Ints:
 
     graph = igraph.Graph(n=edges.n_nodes, edges=zip(edges.first.tolist(), edges.second.tolist(), strict=True))
     with _IGRAPH_RANDOMNESS:
-        igraph.set_random_number_generator(random.Random(int(rng.integers(2**63))))
+        before = random.getstate()
+        random.seed(int(rng.integers(2**63)))
         try:
             found = graph.community_leiden("modularity", edges.weight.tolist(), resolution=resolution, n_iterations=2)
         finally:
-            igraph.set_random_number_generator(random)  # igraph's default
+            random.setstate(before)
     return np.array(found.membership)
