@@ -169,7 +169,8 @@ def test_a_full_disk_or_a_kill_leaves_nothing_behind(raw, mishap, status, messag
         f"commands.analyse = lambda *_: None; command = os.getpid(); {mishap}; sys.exit(main())"
     )
     arguments = ["run", "cells.h5ad", "--clone", "barcode", *GRAPH]
-    done = subprocess.run([sys.executable, "-B", "-c", script, *arguments], capture_output=True, text=True, timeout=50)
+    command = [sys.executable, "-B", "-Wignore::DeprecationWarning", "-c", script, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=50)
     assert done.returncode == status
     assert message in done.stderr
     assert len(done.stderr.splitlines()) == bool(message)

@@ -22,6 +22,11 @@ def modalities(data: Data) -> dict[str, Any]:
     """The AnnData objects of a MuData; none for an AnnData."""
     if not hasattr(data, "obs") or not hasattr(data, "uns"):
         raise TypeError(f"Expected an AnnData or a MuData as the first argument, not {type(data).__name__}.")
+    if not isinstance(data.obs, pd.DataFrame):
+        raise ValueError(
+            "The labels of the cells are still on disk. Load them, which leaves the expression there: "
+            "`adata.obs, adata.var = adata.obs.to_memory(), adata.var.to_memory()`."
+        )
     return dict(getattr(data, "mod", {}))
 
 
