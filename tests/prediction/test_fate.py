@@ -132,7 +132,7 @@ def test_a_saved_model_scores_new_cells_by_gene_name(analysed, experiment, reope
         ({"fates": ["Ery/Meg", "Mon"]}, "Unknown fate 'Mon'"),
         ({"fates": "Ery/Meg"}, "from 2 to 50 fates"),
         ({"fates": [FATES[0], "HSC/MPP 1"]}, "Too few clones.*0 have 'HSC/MPP 1'"),
-        ({"outcome": "survival"}, "Too few clones.*0 as 'lost'"),
+        ({"outcome": "survival"}, "Too few clones.*0 count as 'lost'"),
         ({"outcome": "survive"}, "Did you mean 'survival'"),
         ({"outcome": "expansion", "fates": FATES}, "go with"),
         ({"among": {"truth": "Ery/meg"}}, "Did you mean 'Ery/Meg'"),
@@ -182,6 +182,15 @@ def test_larry_from_day_2(larry):
     assert larry.obs["predicted_fate"].notna().equals(larry.obs["day"] == 2)
     with pytest.raises(ValueError, match="knows no genes"):
         cl.tl.fate_drivers(larry)
+
+
+def test_larrys_published_test_cells_are_predicted_without_their_clones(larry, real_data):
+    test = pd.read_csv(real_data / "larry" / "day2_test_cells.csv").query("task_b")
+    larry.obs["clone"] = larry.obs["clone"].mask(lambda clone: clone.isin(clone.iloc[test["row"]]))
+    cl.pp.setup(larry)
+    with pytest.warns(UserWarning, match="Fewer than 5 clones have the fate"):
+        cl.tl.predict_fate(larry, times=2, fates=test["dominant_fate"].unique(), use_rep="X_spring", n_folds=2)
+    assert (larry.obs["predicted_fate"].iloc[test["row"]].to_numpy() == test["dominant_fate"]).mean() > 0.6
 
 
 def test_nested_tags_never_span_folds(real_data, quick):

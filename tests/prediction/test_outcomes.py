@@ -49,6 +49,14 @@ def test_expansion_is_read_in_its_own_arm(drug, quick):
     assert set(observed(drug).loc[lambda fate: fate == "expanded"].index) == {str(c) for c in range(0, 120, 3)}
 
 
+def test_clones_of_another_dish_are_not_lost(drug, quick):
+    drug = drug[drug.obs["arm"] != "control"].copy()
+    drug.obs["dish"] = drug.obs["clone"].astype(int) // 60
+    cl.pp.setup(drug)
+    cl.tl.predict_fate(drug, among={"dish": 0}, **quick)
+    assert observed(drug).to_dict() == {str(c): "survived" if c % 2 else "lost" for c in range(60)}
+
+
 def test_growth_is_judged_within_a_sample_that_was_sequenced_again():
     early, late, sample = np.array([[1, 1, 2, 0, 1, 1, 3], [30, 10, 0, 900, 2, 1, 0], [0, 0, 0, 0, 1, 1, 2]])
     assert growth_labels("survival", early, late, sample).tolist() == [0, 0, 1, -1, 0, 0, -1]

@@ -70,7 +70,7 @@ def read_outcome(adata: Data, cells: Lineage, sequences: Sequences, question: Qu
     if kind == "fate":
         label, names = _fates(sequences, np.where(voters, code, -1), labels, seen.sum(axis=1) > 0, question, n_folds)
     else:
-        label, names = _growth(kind, cells, sequences, at, voters, n_folds), np.array(CLASSES[kind], dtype=object)
+        label, names = _growth(kind, cells, sequences, sequences.steps(at), chosen, voters, n_folds)
     clones = np.flatnonzero(label >= 0)
     if (empty := ~seen[clones].any(axis=0)).any():
         raise ValueError(
@@ -171,18 +171,21 @@ def _fates(
     return commonest(wanted[~rare]), kept
 
 
-def _growth(kind: str, cells: Lineage, sequences: Sequences, times: Ints, voters: Bools, n_folds: int) -> Ints:
+def _growth(
+    kind: str, cells: Lineage, sequences: Sequences, step: Ints, chosen: Bools, voters: Bools, n_folds: int
+) -> tuple[Ints, Labels]:
     clone, n_clones = sequences.cell_sequence, len(sequences.names)
-    inputs = (clone >= 0) & (sequences.steps(times) >= 0)
+    # If cells carry the chosen label from the first input on, the clones without it were never there to be lost.
+    inputs = (step >= 0) & (chosen if chosen[step == 0].any() else clone >= 0)
     early, late = (np.bincount(clone[some], minlength=n_clones) for some in (inputs, voters))
     sample = np.zeros(n_clones, dtype=np.int64)
     sample[clone[clone >= 0]] = cells.sample[clone >= 0]
     label = growth_labels(kind, early, late, sample)
     counts, enough = count_families(label, sequences.family, 2), max(n_folds, MIN_CLONES)
     if counts.min() < enough:
-        found = " and ".join(f"{n:,} as {name!r}" for n, name in zip(counts, CLASSES[kind], strict=True))
+        found = " and ".join(f"{n:,} count as {name!r}" for n, name in zip(counts, CLASSES[kind], strict=True))
         raise ValueError(
             f"Too few clones: of those with cells at an input time, {found}, where each needs at least {enough}. "
             "Try another `outcome` or `fate_time`."
         )
-    return label
+    return label, np.array(CLASSES[kind], dtype=object)
