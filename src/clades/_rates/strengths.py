@@ -60,10 +60,12 @@ def reestimate(design: Design, prior: Prior, offsets: Floats, curvature: Floats)
     """
     components, strengths, precision = prior.basis, prior.strengths, prior.own_precision
     # What each group's data say of the common mean, and what is left of that once the mean is fitted.
-    about_mean = precision - product(product(invert(curvature + precision), precision).mT, precision)
-    total = about_mean.sum(axis=0)
+    # A group says `precision @ explained @ precision`; the sums over groups are taken inside, to save products.
+    explained = (components * strengths.own) @ components.T - invert(curvature + precision)
+    total = precision @ explained.sum(axis=0) @ precision
     of_mean = invert((prior.common_precision + total)[None])[0]
-    about_own = total - product(product(about_mean, of_mean), about_mean).sum(axis=0)
+    through_mean = product(explained, precision @ of_mean @ precision)
+    about_own = total - precision @ product(through_mean, explained).sum(axis=0) @ precision
     about_common = total - total @ of_mean @ total
     own_known = strengths.own * ((about_own @ components) * components).sum(axis=0)
     common_known = strengths.common * ((about_common @ components) * components).sum(axis=0)
