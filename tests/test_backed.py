@@ -1,5 +1,7 @@
 """A file that is opened with ``backed="r"`` serves every call that needs no genes, and its genes stay on disk."""
 
+from types import SimpleNamespace
+
 import anndata as ad
 import matplotlib.pyplot as plt
 import numpy as np
@@ -123,3 +125,8 @@ def test_genes_left_on_disk_give_the_same_results(file, step):
     for adata in (lazy, on_disk):
         np.testing.assert_allclose(step(adata), expected, atol=1e-5)
     on_disk.file.close()
+
+
+def test_labels_left_on_disk_are_to_be_loaded():
+    with pytest.raises(ValueError, match=r"adata\.obs\.to_memory"):
+        cl.pp.setup(SimpleNamespace(obs={}, uns={}))  # as from `read_lazy`, whose `obs` is no DataFrame
