@@ -134,11 +134,16 @@ def threads(n_jobs: int | None) -> Iterator[None]:
 
 def over_rows(work: Callable[[slice], object], out: np.ndarray) -> None:
     """Call ``work``, which must release the GIL, on slices that together cover the rows of ``out``."""
+    most = min(len(out), 1 + out.size // WORTH_THREADS)
+    side_by_side(lambda i, n: work(slice(len(out) * i // n, len(out) * (i + 1) // n)), most)
+
+
+def side_by_side(work: Callable[[int, int], object], most: int) -> None:
+    """Call ``work(i, n)`` in each of ``n`` threads: as many as ``threads`` allows, up to ``most``."""
     helpers = _helpers.get()
-    n = 1 if helpers is None else min(helpers[1], len(out), 1 + out.size // WORTH_THREADS)
-    first, *others = (slice(len(out) * i // n, len(out) * (i + 1) // n) for i in range(n))
-    futures = [helpers[0].submit(work, rows) for rows in others] if helpers else []
-    work(first)
+    n = 1 if helpers is None else min(helpers[1], most)
+    futures = [helpers[0].submit(work, i, n) for i in range(1, n)] if helpers else []
+    work(0, n)
     for future in futures:
         future.result()
 

@@ -1,0 +1,1 @@
+"""The likelihood of single clones under a mixture of branching processes, and the fit to it."""

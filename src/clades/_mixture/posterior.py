@@ -1,0 +1,217 @@
+"""How well parameters explain the clones: the log likelihood, its gradient, and each pattern's own share of that."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._types import Floats, Ints
+from . import lattice
+from .likelihood import solve, tabulate
+from .patterns import Patterns, thin
+from .problem import Problem
+from .recursion import FLOOR, Results, Tables
+from .space import Rates, Space, Theta
+
+SHARED_BATCH = 800  # parts of patterns; larger batches share more, until their tape outgrows the processor's cache
+SCORED_AT_ONCE = 1_000
+# A fault of the model gains more the more clones there are, so the price of unlikely founders rises with them too.
+CLONES_IN_A_FOLD = 10  # this many clones make an e-fold excess of founders one error
+FOUNDERS_ERROR = 0.05  # of the log of a number of barcoded cells that the user gives
+SIGN_ERROR = 0.05  # of a typical rate: how far growth may have the sign that the user rules out
+
+
+@dataclass(frozen=True)
+class Detail:
+    """How closely the likelihood is followed."""
+
+    n_cells: int  # of a pattern
+    n_thinnings: int
+    events_in_a_step: float
+
+
+class Clones:
+    """A problem's clones as patterns, ready to be solved for any rates."""
+
+    def __init__(self, problem: Problem, detail: Detail, patterns: Patterns) -> None:
+        self.problem, self.detail, self.patterns = problem, detail, patterns
+        self.course, (self.group, self.sample, _) = problem.course(detail.events_in_a_step), problem.units
+        self.counts = patterns.of_clones.sum(axis=0)
+        self.in_unit = np.bincount(patterns.unit, self.counts, len(self.group))
+        self.filter = lattice.of_filter(self.course, len(self.group), problem.smallest)
+
+    @classmethod
+    def thinned(cls, problem: Problem, detail: Detail, rng: np.random.Generator) -> Clones:
+        counts, n_places = (
+            problem.counts(problem.data.matrix[problem.clones]),
+            problem.n_dishes * len(problem.data.states),
+        )
+        return cls(problem, detail, thin(counts, problem.units[2], n_places, detail.n_cells, detail.n_thinnings, rng))
+
+    @cached_property
+    def shared(self) -> lattice.Lattice:
+        return lattice.of_patterns(self.course, self.patterns, SHARED_BATCH)
+
+    @cached_property
+    def apart(self) -> list[lattice.Lattice]:
+        """A batch for each pattern, which gives each its own gradient."""
+        pieces = np.split(np.arange(len(self.counts)), np.arange(SCORED_AT_ONCE, len(self.counts), SCORED_AT_ONCE))
+        return [lattice.of_patterns(self.course, self.patterns.take(rows), 1) for rows in pieces]
+
+    def tables(self, rates: Rates, sequenced: Floats, kept: Floats) -> Tables:
+        """``sequenced`` is libraries × states, and ``kept`` is by library."""
+        (stop, places), data = self.problem.library_places, self.problem.data
+        chances = np.zeros((2, len(data.samples), *self.course.is_open.shape))
+        chances[1] = 1
+        at = (data.library_sample[:, None], stop[:, None], places)
+        chances[0][at], chances[1][at] = sequenced, kept[:, None]
+        return tabulate(self.course, rates, chances, self.group, self.sample)
+
+    def log_chances(self, rates: Rates, sequenced: Floats, kept: Floats) -> Floats:
+        """Clones × types: the log chance of that type and that clone."""
+        found = solve(self.course, self.shared, self.tables(rates, sequenced, kept), rates.weight.shape[1], None)
+        return self.patterns.of_clones @ np.log(found.chances + FLOOR)
+
+    def log_likelihood(self, rates: Rates, sequenced: Floats, kept: Floats) -> float:
+        tables, n_types = self.tables(rates, sequenced, kept), rates.weight.shape[1]
+        chance, seen = (
+            solve(self.course, one, tables, n_types, None).chances.sum(axis=1) + FLOOR
+            for one in (self.shared, self.filter)
+        )
+        return float(self.counts @ np.log(chance) - self.in_unit @ np.log(seen))
+
+
+class Scores(NamedTuple):
+    """Gradients of single terms of the log likelihood, whose squares sum to its curvature."""
+
+    shared: Floats  # terms × (dish, common and own parameters)
+    shift: Floats  # terms × the parameters of its own group
+    group: Ints  # by term, ascending
+    chances: Floats  # patterns × types, given that the clone is seen; the patterns are the terms
+
+    def summed(self, weights: sparse.csr_array | Floats, n_groups: int) -> Floats:
+        """Rows × parameters: sums of the terms' gradients."""
+        bounds = np.searchsorted(self.group, np.arange(n_groups + 1))
+        shifts = (weights[:, a:b] @ self.shift[a:b] for a, b in pairwise(bounds))
+        return np.hstack([weights @ self.shared, *shifts])
+
+
+class Posterior:
+    """The likelihood of ``clones``, with those terms of the prior that are not Gaussian."""
+
+    def __init__(self, space: Space, clones: Clones, theta: Theta) -> None:
+        self.space, self.clones, self.theta, self.problem = space, clones, theta, clones.problem
+        self.profiles = space.profiles(theta)
+        self.rates, self.n_types = space.rates(self.profiles), len(theta.own)
+        sequenced, kept, _ = self.problem.dishes.chances(theta.dish)
+        self.sampling = (sequenced[:, None] * self.problem.measured, kept)
+        self.tables = clones.tables(self.rates, *self.sampling)
+        self.filter = self._solve(clones.filter, np.ones(len(clones.in_unit)))
+        self.seen = self.filter.chances.sum(axis=1).clip(min=FLOOR)  # by unit
+
+    def value_and_gradient(self) -> tuple[float, Floats]:
+        clones, batches = self.clones, self.clones.shared
+        found = self._solve(batches, clones.counts)
+        chance = found.chances.sum(axis=1) + FLOOR
+        miss, by_log_seen = self._founders()
+        value = clones.counts @ np.log(chance) - clones.in_unit @ np.log(self.seen) - miss**2 / 2
+        shares = np.add.reduceat(found.chances * (clones.counts / chance)[:, None], batches.first_pattern[:-1])
+        first = np.searchsorted(batches.unit, np.arange(len(self.seen)))
+        by_unit = [np.add.reduceat(part, first) for part in (shares, *found[1:])]
+        shared, shift = self._by_parameter(
+            self._less_filter(by_unit, slice(None), clones.in_unit + miss * by_log_seen), slice(None)
+        )
+        gradient = np.append(
+            shared.sum(axis=0), np.add.reduceat(shift, np.searchsorted(clones.group, np.arange(self.problem.n_groups)))
+        )
+        excess, slopes = self._wrong_signs()
+        gradient[: shared.shape[1]] -= excess @ slopes
+        return float(value - excess @ excess / 2), gradient
+
+    def scores(self) -> Scores:
+        pieces = []
+        for batches in self.clones.apart:
+            found = self._solve(batches, np.ones(len(batches.unit)))
+            shares = found.chances / (found.chances.sum(axis=1, keepdims=True) + FLOOR)
+            by_pattern = self._less_filter([shares, *found[1:]], batches.unit, np.ones(len(shares)))
+            pieces.append(
+                (*self._by_parameter(by_pattern, batches.unit), found.chances / self.seen[batches.unit, None])
+            )
+        shared, shift, chances = map(np.concatenate, zip(*pieces, strict=True))
+        return Scores(shared, shift, self.clones.group[self.clones.patterns.unit], chances)
+
+    def by_being_seen(self) -> Floats:
+        """Units × types × own parameters: the derivatives of each type's log chance of being seen."""
+        own = self.by_log_seen().shared[:, -self.theta.own.size :].reshape(-1, *self.theta.own.shape)
+        return own / (self.filter.chances / self.seen[:, None] + FLOOR)[..., None]
+
+    def constraints(self) -> Floats:
+        """Rows × parameters, whose squares are the curvature that known signs and numbers of founders add."""
+        rows = np.pad(self._wrong_signs()[1], ((0, 0), (0, self.theta.shift.size)))
+        return np.vstack([rows, self.by_log_seen().summed(self._founders()[1][None], self.problem.n_groups)])
+
+    def by_log_seen(self) -> Scores:
+        """For each unit, the gradient of its log chance of being seen."""
+        parts = self._less_filter([0.0] * 3, slice(None), -np.ones(len(self.seen)))
+        return Scores(*self._by_parameter(parts, slice(None)), self.clones.group, self.filter.chances)
+
+    def _solve(self, batches: lattice.Lattice, counts: Floats) -> Results:
+        return solve(self.clones.course, batches, self.tables, self.n_types, counts)
+
+    def _founders(self) -> tuple[float, Floats]:
+        """By how many errors the founders miss the number given, or pass the likely one; and the derivatives of that
+        by each unit's log chance of being seen.
+        """
+        known, founders = self.problem.handling.n_founders, self.clones.in_unit / self.seen
+        if known is None:
+            miss = np.log(founders.sum() / len(self.problem.clones) / self.problem.most_founders_per_clone)
+            weight = np.sqrt(self.clones.in_unit.sum() / CLONES_IN_A_FOLD) * (miss > 0)
+        else:
+            miss = np.log(founders.sum() / self.clones.in_unit.sum() * (self.problem.data.sizes > 0).sum() / known)
+            weight = 1 / FOUNDERS_ERROR
+        return float(weight * miss), -weight * founders / founders.sum()
+
+    def _wrong_signs(self) -> tuple[Floats, Floats]:
+        """By how many errors growth has a sign that the user rules out, and the derivatives of these numbers."""
+        space, theta = self.space, self.theta
+        profiles = space.centre + theta.common @ space.common.basis + theta.own @ space.own.basis
+        unit = -space.sign / SIGN_ERROR / np.sqrt(space.n_knots)
+        excess = space.split(profiles)[1] * unit
+        kind, knot, place = np.nonzero(excess > 0)
+        by_profile = np.zeros((len(kind), self.n_types, space.size))
+        space.split(by_profile)[1][np.arange(len(kind)), kind, knot, place] = unit[place]
+        common, own, _ = space.by_parameter(by_profile)
+        return excess[kind, knot, place], np.hstack(
+            [np.zeros((len(kind), len(theta.dish))), common, own.reshape(len(kind), theta.own.size)]
+        )
+
+    def _less_filter(self, parts: list, unit: Ints | slice, times: Floats) -> list[Floats]:
+        """Derivatives of log chances, less ``times`` those of the log chance of being seen."""
+        of_filter = (self.filter.chances / self.seen[:, None], *self.filter[1:])
+        return [part - (own[unit].T * times).T for part, own in zip(parts, of_filter, strict=True)]
+
+    def _by_parameter(self, parts: list[Floats], unit: Ints | slice) -> tuple[Floats, Floats]:
+        """Derivatives by the shared parameters and by the group's own, for terms of these units."""
+        (shares, by_type, by_dish), data = parts, self.problem.data
+        group = self.clones.group[unit] if self.problem.n_groups > 1 else slice(None)
+        rates = Rates(*(part[group] for part in self.rates))
+        common, own, shift = self.space.by_parameter(
+            self.space.by_profile(self.profiles[group], rates, by_type, shares)
+        )
+        stop, places = self.problem.library_places
+        by_library = (
+            by_dish[:, :, stop[:, None], places]
+            * (self.clones.sample[unit, None] == data.library_sample)[:, None, :, None]
+        )
+        by_library[:, 0] *= self.problem.measured
+        dish = np.tensordot(by_library.sum(axis=3), self._dish_slopes[:, :2], axes=((1, 2), (1, 2)))
+        return np.hstack([dish, common, own.reshape(len(own), -1)]), shift
+
+    @cached_property
+    def _dish_slopes(self) -> Floats:
+        return self.problem.dishes.slopes(self.theta.dish)

@@ -1,0 +1,126 @@
+"""From an experiment to fitted parameters: a rough search for the types, then a close fit of their rates."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._rates.fit import RateFit
+from .._types import Floats
+from . import models
+from .detection import barcoded_shares, dropped_cells, highest_by_sample
+from .fitting import Fitted, optimise, with_new_variances
+from .lattice import n_pairs
+from .posterior import Clones, Detail
+from .problem import Problem
+from .search import Search, find_types, one_type
+from .space import Freedom, Space
+
+ROUGH = Detail(n_cells=5, n_thinnings=1, events_in_a_step=1.0)
+CLOSE = [Detail(*cells, 0.5) for cells in ((8, 6), (7, 6), (7, 4), (6, 4), (6, 3), (6, 2), (6, 1), (5, 1), (4, 1))]
+WORK = 6e7  # of one gradient in the close fit, in pairs × steps × types: about 50 ms on one core
+MOST_SEARCHED = 6_000  # clones
+FINE = 0.02  # tolerance in log likelihood: a step of a fifth of a standard error
+ROUGH_TOLERANCE = 0.2
+LEADS = (0.25, 0.5, 1.0, 2.0)  # of the first interval
+
+MAX_PLACES = 60
+MAX_PARAMETERS = 6_000
+
+
+def check_size(problem: Problem, n_types: int = 1) -> None:
+    """Refuse what would take more than minutes."""
+    n_places, mend = problem.n_dishes * len(problem.data.states), 'or pass `likelihood="totals"` to `cl.tl.fit_rates`'
+    if n_places > MAX_PLACES:
+        arms = " in all arms together" * (problem.n_dishes > 1)
+        raise ValueError(
+            f"The fit to single clones takes up to {MAX_PLACES} states{arms}, not {n_places}. Merge states, {mend}."
+        )
+    if (size := len(Space(problem, Freedom()).prior(n_types).flat())) > MAX_PARAMETERS:
+        raise ValueError(
+            f"The fit to single clones would have {size:,} parameters; the limit is {MAX_PARAMETERS:,}. "
+            f'Choose fewer groups, types or edges, or `mode="constant"`, {mend}.'
+        )
+
+
+def rough_clones(problem: Problem, rng: np.random.Generator) -> Clones:
+    """Of very many clones, a sample is enough to find the types."""
+    group = problem.group.copy()
+    group[rng.permutation(problem.clones)[MOST_SEARCHED:]] = -1
+    return Clones.thinned(replace(problem, group=group), _no_smaller(ROUGH, problem), rng)
+
+
+def close_clones(problem: Problem, n_types: int, rng: np.random.Generator, work: float | None = None) -> Clones:
+    """As much of each clone as the ``work`` allows."""
+    for detail in CLOSE:
+        clones = Clones.thinned(problem, _no_smaller(detail, problem), rng)
+        if (n_pairs(clones.patterns.cells) + 60).sum() * len(clones.course.length) * max(n_types, 3) <= (work or WORK):
+            break
+    return clones
+
+
+def single(problem: Problem, rng: np.random.Generator, freedom: Freedom | None = None) -> Fitted:
+    """The rough fit with one type.
+
+    One cell cannot be sequenced at its barcoding and live on. So if there are such clones, barcoding was earlier than
+    ``start_time`` says, and the likeliest of a few earlier times is taken.
+    """
+    starts = [problem.options.start_time]
+    if problem.stops[0] == starts[0]:
+        starts = [starts[0] - lead * (problem.stops[1] - problem.stops[0]) for lead in LEADS]
+    problems, seed = (
+        (replace(problem, options=replace(problem.options, start_time=s)) for s in starts),
+        rng.integers(2**63),
+    )
+    fits = [
+        one_type(Space(one, freedom or Freedom()), rough_clones(one, np.random.default_rng(seed))) for one in problems
+    ]
+    fitted = max(fits, key=lambda one: one.value)
+    return optimise(with_detection(fitted), 0.1, 3)
+
+
+def search(problem: Problem, n_types: int | None, rng: np.random.Generator) -> Search:
+    return find_types(single(problem, rng), n_types, rng)
+
+
+def with_detection(fitted: Fitted) -> Fitted:
+    """The same parameters, with the chance of reading a barcode in each library's chance of being sampled."""
+    problem = fitted.space.problem
+    if problem.handling.barcoded_only or problem.scale is None:
+        return fitted
+    shares = barcoded(fitted)
+    problem = replace(problem, detection=shares / highest_by_sample(problem.data, shares)[problem.data.library_sample])
+    clones = fitted.clones
+    clones = Clones(replace(clones.problem, detection=problem.detection), clones.detail, clones.patterns)
+    return Fitted(Space(problem, fitted.space.freedom), clones, fitted.theta, fitted.variances)
+
+
+def barcoded(fitted: Fitted) -> Floats:
+    """By library: the share of cells with a barcode."""
+    data = fitted.space.problem.data
+    fitted_share = fitted.clones.counts.sum() / (data.sizes > 0).sum()
+    return barcoded_shares(data, dropped_cells(fitted.posterior).sum(axis=(0, 1)) / fitted_share)
+
+
+def begin(space: Space, clones: Clones, profiles: Floats, dish: Floats) -> Fitted:
+    theta = models.as_theta(space, profiles, dish)
+    return Fitted(space, clones, theta, space.prior(len(theta.own)))
+
+
+def resumed(fit: RateFit, space: Space, clones: Clones) -> Fitted:
+    """Parameters that give the model of ``fit``, as nearly as ``space`` can."""
+    profiles = models.as_profiles(space, models.rates_of(fit, space.problem))
+    return begin(space, clones, profiles, models.dish_theta(fit, space.problem))
+
+
+def settle(fitted: Fitted, tolerance: float = FINE) -> Fitted:
+    """Choose how far rates vary in time, between types and between groups, and climb to the optimum."""
+    fitted = optimise(fitted, 1.0, 3)
+    fitted = with_new_variances(fitted, 0.3)
+    return optimise(with_new_variances(fitted, tolerance), tolerance, 10, unless_converged=True)
+
+
+def _no_smaller(detail: Detail, problem: Problem) -> Detail:
+    """A pattern should have the cells that the size filter asks for, or it could come from a clone that was dropped."""
+    return replace(detail, n_cells=max(detail.n_cells, min(problem.smallest, 7)))
