@@ -23,7 +23,7 @@ def held_out_recovery(**options):
     tables = []
     for half in (is_odd, ~is_odd):
         adata = cord_blood(paper.index[half])
-        cl.tl.fit_rates(adata, groupby="paper", **options)
+        cl.tl.fit_rates(adata, likelihood="totals", groupby="paper", **options)
         table = cl.get.counts(adata).query("group != 'background'")
         per_clone = table[["observed", "predicted"]].div(
             table["group"].astype(int).map(paper[half].value_counts()), axis=0
@@ -58,7 +58,7 @@ def sampled(kind, days, noise=0):
 def interpolation(kind, train, test, **options):
     """Recovery at unseen days of the noise-free trajectories of the authors' own models."""
     adata = sampled(kind, train)
-    cl.tl.fit_rates(adata, **options)
+    cl.tl.fit_rates(adata, likelihood="totals", **options)
     return recovery(cl.get.counts(adata, test).merge(read_truth(kind).rename(columns={"cells": "truth"})))
 
 
@@ -69,7 +69,7 @@ def rate_error(seeds, varying=False, cells=simulated.WELL_SAMPLED, **options):
         rng = np.random.default_rng(seed)
         truth = simulated.sample(rng, simulated.true_rates(rng, 12, varying=varying), cells=cells)
         adata = simulated.as_anndata(truth)
-        cl.tl.fit_rates(adata, groupby="group", **options)
+        cl.tl.fit_rates(adata, likelihood="totals", groupby="group", **options)
         table = simulated.with_truth(cl.get.rates(adata), truth)
         errors.append((table["rate"] - table["truth"]).abs().mean())
     return float(np.mean(errors))

@@ -21,7 +21,7 @@ N_NULL = 39
 def coverage(rng, mode="constant", method="clones", varying=False, cells=simulated.WELL_SAMPLED, n_groups=4):
     truth = simulated.sample(rng, simulated.true_rates(rng, n_groups, varying=varying), cells=cells)
     adata = simulated.as_anndata(truth)
-    cl.tl.fit_rates(adata, groupby="group", mode=mode)
+    cl.tl.fit_rates(adata, likelihood="totals", groupby="group", mode=mode)
     cl.tl.bootstrap(adata, n_boot=N_BOOT, method=method, n_jobs=1, rng=rng)
     table = simulated.with_truth(cl.get.rates(adata), truth)
     covered, width = table["truth"].between(table["ci_low"], table["ci_high"]), table["ci_high"] - table["ci_low"]
@@ -30,7 +30,7 @@ def coverage(rng, mode="constant", method="clones", varying=False, cells=simulat
 
 def calls(rng, curves, mode, groupby="group"):
     adata = simulated.as_anndata(simulated.sample(rng, curves))
-    cl.tl.fit_rates(adata, groupby=groupby, mode=mode)
+    cl.tl.fit_rates(adata, likelihood="totals", groupby=groupby, mode=mode)
     cl.tl.bootstrap(adata, n_boot=N_BOOT, n_jobs=1, rng=rng)
     cl.tl.compare_rates(adata, n_null=N_NULL, n_jobs=1, rng=rng)
     table, overall = cl.get.comparisons(adata), cl.get.heterogeneity(adata).set_index("question")["pval"]

@@ -70,7 +70,7 @@ def errors(design, rates, sizes, rng):
     cl.pp.state_graph(adata, edges=cl.get.state_graph(made), **{kind: STATES[kind] for kind in design.known})
     if design.counted:
         cl.pp.scale_factors(adata, {day: s * rng.lognormal(0, design.miscount) for day, s in scale.items()})
-    cl.tl.fit_rates(adata, groupby="clone_type")
+    cl.tl.fit_rates(adata, likelihood="totals", groupby="clone_type")
     table = cl.get.rates(adata, SCORED_DAYS).merge(rates, on=[*RATE, "time"], suffixes=("", "_true"))
     error, is_growth = (table["rate"] - table["rate_true"]).abs(), table["source"] == table["target"]
     return {

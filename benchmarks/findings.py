@@ -16,7 +16,7 @@ def report(title, adata, pair=None):
 
 if __name__ == "__main__":
     adata = cord_blood()
-    cl.tl.fit_rates(adata, groupby="paper")
+    cl.tl.fit_rates(adata, likelihood="totals", groupby="paper")
     cl.tl.compare_rates(adata, clustered=True)
     report("Cord blood, meta-clone 2 against 7", adata, ["2", "7"])
     cl.tl.compare_rates(adata, clustered=False, n_null=19)
@@ -26,6 +26,6 @@ if __name__ == "__main__":
     cl.pp.setup(adata, sample_key="population")  # 42 barcodes occur in both, which were cultured apart
     mature = [state for state in adata.obs["cell_type"].cat.categories if state != "undiff"]
     cl.pp.state_graph(adata, edges=cl.get.state_graph(adata), terminal=mature)
-    cl.tl.fit_rates(adata, groupby="population")
+    cl.tl.fit_rates(adata, likelihood="totals", groupby="population")
     cl.tl.compare_rates(adata)
     report("LARRY, LK against LSK", adata)

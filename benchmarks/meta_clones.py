@@ -18,7 +18,8 @@ import clades as cl
 from clades._clones.meta import Clustering, cluster, describe
 
 SEEDS = range(5)
-FIRST_CALL = "import common, clades; a = common.larry(); print(common.timed(lambda: clades.tl.meta_clones(a))[0])"
+FIRST_CALL = "import common, clades; a = common.larry(); "
+FIRST_CALL += "print(common.timed(lambda: clades.tl.meta_clones(a, resolution=1))[0])"
 
 
 def count_matrix(adata):
@@ -55,7 +56,7 @@ def compare(name, adata):
     matrix = sparse.csr_array(counts.to_numpy())
     first_scanpy = common.timed(lambda: by_scanpy(counts, umap=True))[0]
     scanpy_seconds, (_, umap) = common.timed(lambda: by_scanpy(counts, umap=True))
-    our_seconds = common.timed(lambda: cl.tl.meta_clones(adata), repeats=2)[0]
+    our_seconds = common.timed(lambda: cl.tl.meta_clones(adata, method="leiden"), repeats=2)[0]
     ours, theirs = (
         [cluster(matrix, Clustering(), seed) for seed in SEEDS],
         [by_scanpy(counts, seed)[0] for seed in SEEDS],

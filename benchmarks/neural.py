@@ -38,7 +38,7 @@ def fit(name, label, **options):
 def main():
     clones = cord_blood()
     for mode in MODES:
-        cl.tl.fit_rates(clones, groupby="paper", mode=mode)  # which also loads and compiles
+        cl.tl.fit_rates(clones, likelihood="totals", groupby="paper", mode=mode)  # which also loads and compiles
         seconds = cpu_seconds(cl.tl.bootstrap, clones, n_boot=100)
         print(f"{mode}: 100 replicates {seconds:.1f} CPU s; held out {accuracy.held_out_recovery(mode=mode):.1f}")
     for name in ("cord_blood", "mouse"):

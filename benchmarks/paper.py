@@ -14,7 +14,7 @@ from neural import authors_tables
 
 import clades as cl
 from clades._rates.readout import correlation, predicted
-from clades.get._rates import load_fit
+from clades._store.fits import load_fit
 
 MODES = ("constant", "smooth", "neural")
 TRAIN = {
@@ -40,7 +40,7 @@ def reference_rates(kind):
 
 def scores(adata, kind, mode, reference):
     """Eq. 9, 10 and 11 on the days that were not sampled."""
-    cl.tl.fit_rates(adata, mode=mode)
+    cl.tl.fit_rates(adata, likelihood="totals", mode=mode)
     counts = cl.get.counts(adata, TEST[kind]).merge(read_truth(kind).rename(columns={"cells": "truth"}))
     by_state = (counts[column].to_numpy().reshape(-1, counts["state"].nunique()) for column in ("truth", "predicted"))
     rates = cl.get.rates(adata, TEST[kind]).merge(reference.rename(columns={"rate": "truth"}))
@@ -88,7 +88,7 @@ def cord_blood_claims():
     adata = cord_blood()
     for mode in ("smooth", "neural"):
         print(f"mode={mode}")
-        cl.tl.fit_rates(adata, groupby="paper", mode=mode)
+        cl.tl.fit_rates(adata, likelihood="totals", groupby="paper", mode=mode)
         if mode == "smooth":
             cl.tl.bootstrap(adata, n_boot=N_BOOT)
         cl.tl.simulate(adata)
@@ -143,7 +143,7 @@ def mouse_claims():
 
 def mean_against_background(fit, of):
     """Pearson's r over all rates at the sampled times, with the groups weighted by their cells (Eq. 5)."""
-    cells, rates = (fit.observed * fit.scale[..., None]).sum(axis=(1, 2))[:-1], of.curves.at(fit.times)
+    cells, rates = (fit.observed * fit.model.scale[..., None]).sum(axis=(1, 2))[:-1], of.curves.at(fit.times)
     rates = rates.reshape(*rates.shape[:-2], -1)
     return correlation(cells / cells.sum() @ rates[..., :-1, :], rates[..., -1, :])
 

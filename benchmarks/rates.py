@@ -35,20 +35,20 @@ def speed():
 
 def replicates(mode):
     adata = cord_blood()
-    cl.tl.fit_rates(adata, groupby="paper", mode=mode)
+    cl.tl.fit_rates(adata, groupby="paper", likelihood="totals", mode=mode)
     return timed(lambda: cl.tl.bootstrap(adata, n_boot=1000))[0]
 
 
 def first_call():
     """The first call on all of LARRY, meta-clones included, and the whole process with its imports and reading."""
-    call = "print(f'LARRY, first call {common.timed(lambda: cl.tl.fit_rates(adata))[0]:.1f} s', end='; ')"
+    call = "print(f'First call {common.timed(lambda: cl.tl.fit_rates(adata, penalties=dict()))[0]:.1f} s', end='; ')"
     script = [sys.executable, "-c", f"import clades as cl, common; adata = common.larry(); {call}"]
     with tempfile.TemporaryDirectory() as cache:
         options = {"cwd": Path(__file__).parent, "env": os.environ | {"NUMBA_CACHE_DIR": cache}, "check": True}
         for label in ("with compilation", "a later process"):
             print(f"process {timed(lambda: subprocess.run(script, **options))[0]:.1f} s, {label}", flush=True)
     adata = larry()
-    cl.tl.meta_clones(adata)
+    cl.tl.meta_clones(adata, method="leiden")
     print(f"LARRY, the fit alone: {timed(lambda: cl.tl.fit_rates(adata), repeats=3)[0]:.2f} s")
 
 
@@ -60,7 +60,7 @@ def large():
         cl.pp.setup(adata)
         cl.pp.scale_factors(adata, scale)
         cl.pp.state_graph(adata, edges=edges)
-        cl.tl.fit_rates(adata)
+        cl.tl.fit_rates(adata, likelihood="totals")
 
     seconds, peak = timed(run)[0], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     size = f"{adata.n_obs:,} cells, {adata.obs['clone'].nunique():,} clones"

@@ -29,7 +29,7 @@ def fitted(name, mode):
         known = {"terminal": common.TERMINAL[name], "progenitors": common.PROGENITORS[name]}
         adata = cl.io.read_clades(common.DATA / "clades_tables" / name, scale_factors=common.SCALE[name], **known)
         groupby = "meta_clone"
-    cl.tl.fit_rates(adata, groupby=groupby, mode=mode)
+    cl.tl.fit_rates(adata, likelihood="totals", groupby=groupby, mode=mode)
     return adata
 
 
@@ -103,7 +103,7 @@ def intervals():
     covered, widths, end = [], [], np.array([6.0])
     for seed in range(20):
         adata = cl.datasets.simulate(n_genes=0, rng=seed)
-        cl.tl.fit_rates(adata, groupby="clone_type", mode="constant")
+        cl.tl.fit_rates(adata, likelihood="totals", groupby="clone_type", mode="constant")
         cl.tl.bootstrap(adata, n_boot=100, n_jobs=1)
         cl.tl.simulate(adata, min_cells=10, n_jobs=1, rng=seed)
         truth = _store.load(adata, _store.layout.TRUTH, Truth)
@@ -120,7 +120,7 @@ def kernel():
     from sklearn.neighbors import kneighbors_graph
 
     adata = common.larry()
-    cl.tl.fit_rates(adata)
+    cl.tl.fit_rates(adata, likelihood="totals")
     graph = kneighbors_graph(adata.obsm["X_spring"], 15)
     adata.obsp["connectivities"] = graph.maximum(graph.T)
     build = cl.kernels.RateKernel

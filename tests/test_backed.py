@@ -33,7 +33,7 @@ def analyse(adata):
     cl.tl.fate_bias(adata)
     cl.tl.fate_coupling(adata, n_permutations=5)
     cl.tl.fate_hierarchy(adata, n_boot=2)
-    cl.tl.meta_clones(adata, resolution=0.3)
+    cl.tl.meta_clones(adata, resolution=0.8)
     cl.tl.assign_meta_clones(adata)
     cl.tl.fit_rates(adata, mode="constant")
     cl.tl.bootstrap(adata, n_boot=20)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import difflib
+import os
+import sys
 import warnings
 from collections.abc import Iterable
 from numbers import Integral
@@ -70,3 +72,9 @@ def time_positions(wanted: Floats, sampled: Floats) -> Ints:
 def warn(message: str) -> None:
     """Tell the user of something that they should act on."""
     warnings.warn(message, UserWarning, stacklevel=3)
+
+
+def say(message: str) -> None:
+    """Tell the user what was done for them. ``TQDM_DISABLE=1`` hides it, with the progress bars."""
+    if not os.environ.get("TQDM_DISABLE"):
+        print(message, file=sys.stderr)

@@ -18,7 +18,7 @@ def _fitted():
     adata.obs["clone_type"] = adata.obs["clone_type"].where(adata.obs["clone"].notna())
     graph = kneighbors_graph(adata.obsm["X_umap"], 12)
     adata.obsp["connectivities"] = graph.maximum(graph.T).tocsr()
-    cl.tl.fit_rates(adata, groupby="clone_type", mode="constant", founders="observed")
+    cl.tl.fit_rates(adata, likelihood="totals", groupby="clone_type", mode="constant", founders="observed")
     return adata
 
 

@@ -42,13 +42,13 @@ def assert_follows_the_rates(adata):
 
 def test_absorption_follows_each_groups_rates_at_each_time(fitted):
     assert_follows_the_rates(fitted)
-    cl.tl.fit_rates(fitted, groupby="clone_type", smoothing=1)
+    cl.tl.fit_rates(fitted, likelihood="totals", groupby="clone_type", smoothing=1)
     assert_follows_the_rates(fitted)
 
 
 def test_relative_growth_is_enough(fitted):
     _store.discard(fitted, _store.layout.SCALE_FACTORS)
-    cl.tl.fit_rates(fitted, groupby="clone_type", mode="constant")
+    cl.tl.fit_rates(fitted, likelihood="totals", groupby="clone_type", mode="constant")
     assert_follows_the_rates(fitted)
 
 

@@ -35,7 +35,9 @@ def test_sisters_mislead_the_cell_test_but_not_the_clone_test():
     # The second type has far larger clones, which would mislead a rank test on clone means as well.
     rates = {name: {("a", "b"): 0.1, "a": growth} for name, growth in [("small", 0.2), ("large", 1.2), ("other", 1.2)]}
     clones = {"small": 25, "large": 80, "other": 15}
-    adata = cl.datasets.simulate(rates=rates, n_clones=clones, times=[2, 3], n_genes=1500, priming=0, clone_noise=0.8)
+    adata = cl.datasets.simulate(
+        rates=rates, n_clones=clones, scale_factors={2: 1.5, 3: 1.5}, n_genes=1500, priming=0, clone_noise=0.8
+    )
     for unit in ("clone", "cell"):
         cl.tl.rank_genes(adata, groupby="clone_type", unit=unit, key_added=unit)
     clone, cell = (cl.get.ranked_genes(adata, key=unit) for unit in ("clone", "cell"))

@@ -143,7 +143,7 @@ def test_results_survive_saving_and_reordering(simulated, reopen):
 
 
 def test_a_new_fit_removes_the_old_fates(simulated):
-    cl.tl.fit_rates(simulated, groupby="true_type", mode="constant")
+    cl.tl.fit_rates(simulated, likelihood="totals", groupby="true_type", mode="constant")
     assert "fate_probabilities" not in simulated.obsm
     with pytest.raises(ValueError, match=r"cl\.tl\.simulate"):
         cl.get.fates(simulated)
@@ -156,7 +156,7 @@ def test_mudata(fitted):
     cl.pp.setup(mdata, clone_key="clone", time_key="day", state_key="cell_type")
     cl.pp.scale_factors(mdata, {2: 2, 4: 9, 6: 40})
     cl.pp.state_graph(mdata, edges=[(ROOT, "Ery"), (ROOT, "GMP"), ("GMP", "Neu"), ("GMP", "Mono $1")])
-    cl.tl.fit_rates(mdata, groupby="clone_type", mode="constant")
+    cl.tl.fit_rates(mdata, likelihood="totals", groupby="clone_type", mode="constant")
     cl.tl.simulate(mdata, n_trials=20)
     assert cl.get.params(mdata, "assign_meta_clones")["use_rep"] == "X_pca"
     assert cl.get.fate_probabilities(mdata).shape == (fitted.n_obs, 5)
@@ -180,7 +180,7 @@ def test_bootstrap_draws_give_intervals(fitted, reopen):
 
 def test_relative_growth_is_refused(fitted):
     _store.discard(fitted, _store.layout.SCALE_FACTORS)
-    cl.tl.fit_rates(fitted, groupby="clone_type", mode="constant")
+    cl.tl.fit_rates(fitted, likelihood="totals", groupby="clone_type", mode="constant")
     with pytest.raises(ValueError, match="without scale factors"):
         cl.tl.simulate(fitted)
 

@@ -57,7 +57,7 @@ def truth():
 @pytest.fixture(scope="session")
 def _fitted():
     adata = build()
-    cl.tl.fit_rates(adata, key_added="smooth")
+    cl.tl.fit_rates(adata, likelihood="totals", key_added="smooth")
     cl.tl.fit_rates(adata, mode="neural")
     return adata
 

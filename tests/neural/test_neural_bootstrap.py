@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import clades as cl
-from clades.get._rates import load_fit
+from clades._store.fits import load_fit
 
 
 def test_intervals_are_as_wide_as_the_smooth_modes_even_without_data(fitted, reopen):

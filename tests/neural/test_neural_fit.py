@@ -14,7 +14,7 @@ from clades._neural.settings import Settings
 from clades._rates import readout
 from clades._rates.experiment import Experiment
 from clades._rates.propagate import trajectories
-from clades.get._rates import load_fit
+from clades._store.fits import load_fit
 
 
 def plain_rates(fit, group, elapsed, cells):
@@ -33,7 +33,7 @@ def plain_rates(fit, group, elapsed, cells):
 
 def assert_weights_give_curves(fit):
     elapsed = fit.curves.knots - fit.start_time
-    start = fit.initial * fit.founders.sum(axis=1, keepdims=True)
+    start = fit.model.initial * fit.model.founders.sum(axis=1, keepdims=True)
     read_out = trajectories(fit.network, fit.curves, start, fit.start_time, fit.curves.knots)
     for g in range(len(fit.groups)):
         cells = solve_ivp(
@@ -191,7 +191,7 @@ def test_cuda_agrees_with_the_cpu(fitted):
 def test_training_refines_the_smooth_fit_of_the_authors_cord_blood_tables(real_data):
     scale = {3: 4.9054, 10: 530.5978, 17: 508.6567}
     adata = cl.io.read_clades(real_data / "clades_tables" / "cord_blood", scale_factors=scale)
-    cl.tl.fit_rates(adata, key_added="smooth")
+    cl.tl.fit_rates(adata, likelihood="totals", key_added="smooth")
     cl.tl.fit_rates(adata, mode="neural", neural={"tolerance": 1e9}, key_added="untrained")  # no step gains that much
     cl.tl.fit_rates(adata, mode="neural")
     trained, *others = (cl.get.metrics(adata, key=key)["deviance"].sum() for key in ("default", "untrained", "smooth"))

@@ -11,9 +11,8 @@ from clades._neural.networks import RateNetworks, tensor
 from clades._neural.sensitivity import jacobian
 from clades._neural.settings import Settings
 from clades._rates.bootstrap import Replicate
-from clades._rates.design import Estimate
 from clades._rates.experiment import Experiment
-from clades.get._rates import load_fit
+from clades._store.fits import load_fit
 
 CPU = torch.device("cpu")
 
@@ -22,8 +21,8 @@ def parts(adata, settings):
     """The fitted networks, with the loss and the integrator that ``settings`` give."""
     fit, smooth = (load_fit(adata, key)[0] for key in ("default", "smooth"))
     experiment, knots = Experiment.of(fit), fit.curves.knots
-    counts = Replicate(experiment.tallies, Estimate(smooth.curves, smooth.initial, smooth.founders, smooth.scale))
-    loss = Loss(experiment.design, fit.optima, [counts], knots, settings)
+    counts = Replicate(experiment.tallies, experiment.estimate)
+    loss = Loss(experiment.design, experiment.optima, [counts], knots, settings)
     integrate = Integrator.for_rates(settings, tensor(loss.smooth_cells[:, :1], CPU), fit.network, knots, smooth.curves)
     weights = {name: tensor(array, CPU) for name, array in fit.weights.items() if name != "settings"}
     return RateNetworks(fit.network, **weights), loss, integrate

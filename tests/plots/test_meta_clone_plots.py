@@ -17,7 +17,7 @@ def adata():
     obs["state"] = pd.Categorical(obs["state"], ["A", "$B$", "_C"])
     adata = ad.AnnData(obs=obs, uns={"state_colors": ["#ff0000", "#00ff00", "#0000ff"]})
     cl.pp.setup(adata)
-    cl.tl.meta_clones(adata)
+    cl.tl.meta_clones(adata, method="leiden")
     adata.uns["meta_clone_colors"] = ["#111111", "#eeeeee"]
     return adata
 

@@ -64,8 +64,8 @@ def test_growth_is_judged_within_a_sample_that_was_sequenced_again():
 
 
 def test_meta_clones_can_be_the_outcome(quick):
-    adata = cl.datasets.simulate(n_clones=80, n_genes=60)
-    cl.tl.meta_clones(adata)
+    adata = cl.datasets.simulate(n_clones=200, n_genes=60)
+    cl.tl.meta_clones(adata, n_types=2)
     cl.tl.predict_fate(adata, fate_key="meta_clone", times=2, **quick)
     found = observed(adata).loc[lambda fate: fate != "other"]
     assert found.nunique() > 1

@@ -37,7 +37,7 @@ def as_cells(counts):
 
 @pytest.fixture
 def clustered():
-    return cl.tl.meta_clones(as_cells(three_types()[0]), resolution=0.3, copy=True)
+    return cl.tl.meta_clones(as_cells(three_types()[0]), method="leiden", resolution=0.3, copy=True)
 
 
 def test_types_are_found_numbered_by_size_and_stable(clustered, reopen):
@@ -58,7 +58,7 @@ def test_types_are_found_numbered_by_size_and_stable(clustered, reopen):
 
 def test_cuts_through_one_cloud_are_unstable():
     adata = as_cells(np.random.default_rng(0).poisson(3, (300, 12)))
-    cl.tl.meta_clones(adata)
+    cl.tl.meta_clones(adata, method="leiden")
     assert cl.get.meta_clones(adata)["stability"].mean() < 0.6
 
 
@@ -66,10 +66,10 @@ def test_order_of_cells_and_global_state_do_not_matter():
     adata = as_cells(np.random.default_rng(0).poisson(0.4, (300, 12)))
     shuffled = adata[np.random.default_rng(1).permutation(adata.n_obs)]
     before = random.getstate()
-    cl.tl.meta_clones(shuffled)
+    cl.tl.meta_clones(shuffled, method="leiden")
     assert random.getstate() == before
     assert "meta_clone" not in adata.obs
-    cl.tl.meta_clones(adata)
+    cl.tl.meta_clones(adata, method="leiden")
     pd.testing.assert_series_equal(shuffled.obs["meta_clone"][adata.obs_names], adata.obs["meta_clone"])
     pd.testing.assert_frame_equal(cl.get.clone_embedding(shuffled), cl.get.clone_embedding(adata))
 
@@ -97,7 +97,7 @@ def test_rules_hold_on_any_counts(seed):
 @pytest.mark.parametrize("n_profiles", [1, 2, 3])
 def test_a_few_profiles_repeated(n_profiles):
     adata = as_cells(np.repeat(5 * np.eye(4, dtype=int)[:n_profiles], 20, axis=0))
-    cl.tl.meta_clones(adata)
+    cl.tl.meta_clones(adata, method="leiden")
     assert cl.get.meta_clones(adata)["clones"].tolist() == [20] * n_profiles
     assert np.isfinite(cl.get.clone_embedding(adata)[["x", "y"]]).all(axis=None)
 
@@ -105,11 +105,11 @@ def test_a_few_profiles_repeated(n_profiles):
 def test_the_generators_of_python_and_igraph_are_left_as_they_were():
     adata, own = cl.datasets.simulate(n_clones=60, n_genes=5), random.Random(0)
     before = random.getstate()
-    cl.tl.meta_clones(adata, resolution=1.0)
+    cl.tl.meta_clones(adata, method="leiden", resolution=1.0)
     assert random.getstate() == before
     igraph.set_random_number_generator(own)
     try:
-        cl.tl.meta_clones(adata, resolution=1.0)
+        cl.tl.meta_clones(adata, method="leiden", resolution=1.0)
         before = own.getstate()
         igraph.Graph.Erdos_Renyi(10, 0.5)
         assert own.getstate() != before
@@ -158,7 +158,7 @@ def test_one_sample_of_two_that_share_clone_names():
     adata = as_cells(three_types()[0])
     adata.obs["well"] = np.where(adata.obs["cell_type"] % 2, "a", "b")
     cl.pp.setup(adata, sample_key="well")
-    cl.tl.meta_clones(adata)
+    cl.tl.meta_clones(adata, method="leiden")
     whole = cl.get.clone_embedding(adata)
     part = cl.get.clone_embedding(adata[adata.obs["well"] == "a"])
     assert part["x"].tolist() == whole["x"][whole["clone"].str.startswith("a:")].tolist()
@@ -167,7 +167,7 @@ def test_one_sample_of_two_that_share_clone_names():
 def test_mudata_and_another_key():
     mdata = md.MuData({"rna": as_cells(three_types()[0])})
     cl.pp.setup(mdata)
-    cl.tl.meta_clones(mdata, resolution=0.3, key_added="coarse", n_resamples=0)
+    cl.tl.meta_clones(mdata, method="leiden", resolution=0.3, key_added="coarse", n_resamples=0)
     assert mdata.obs["meta_clone_coarse"].nunique() == 3
     assert cl.get.meta_clones(mdata, key="coarse")["stability"].isna().all()
 
@@ -194,7 +194,7 @@ def test_clone_counts(clustered):
 def test_bad_input_changes_nothing(arguments, message):
     adata = as_cells(three_types()[0])
     with pytest.raises(ValueError, match=message):
-        cl.tl.meta_clones(adata, **arguments)
+        cl.tl.meta_clones(adata, method="leiden", **arguments)
     assert list(adata.obs) == ["clone", "day", "cell_type"]
 
 

@@ -19,7 +19,8 @@ from clades._rates.prior import Prior, centre
 from clades._rates.propagate import trajectories
 from clades._rates.resampling import resample_clones
 from clades._rates.strengths import first_guess, reestimate
-from clades.tl._fit_rates import read_experiment
+from clades._store import lineage
+from clades._store.experiments import read_experiment
 
 TIMES = np.array([0.0, 0.7, 3.0, 9.0])
 
@@ -69,7 +70,7 @@ def experiment(scaled=True, **options):
     tables = [cells(n_clones=40, rng=i, type=group, mouse=mouse) for i, (group, mouse) in enumerate(["ax", "ay", "bx"])]
     adata = prepared(*tables, sample_key="mouse", **({} if scaled else {"scale": None}))
     cl.pp.state_graph(adata, edges=cl.get.state_graph(adata), terminal=["Neu", "Ery"], progenitors="GMP")
-    return read_experiment(adata, "type", FitOptions(**options), 0)
+    return read_experiment(adata, lineage(adata), "type", FitOptions(**options))
 
 
 @pytest.mark.parametrize("scaled", [True, False])
@@ -107,7 +108,7 @@ def test_each_penalty_is_that_of_equation_five(name, value, unit):
 
 def test_solver_reaches_the_optimum_of_a_general_minimiser():
     made = experiment(mode="constant")
-    design, tally, optimum = made.design, made.tallies[0], made.fit().optima[0]
+    design, tally, optimum = made.design, made.tallies[0], made.optima[0]
     objective, prior = (
         Objective.of(design, tally, None, optimum.strengths.dispersion),
         Prior(design, optimum.strengths, 2),
@@ -156,7 +157,7 @@ def test_a_singular_matrix_gets_its_pseudoinverse():
 @pytest.mark.parametrize("background", [0, 2])
 def test_replicates_side_by_side_equal_those_fitted_alone(scaled, background):
     made = experiment(scaled, mode="constant", penalties=PenaltyWeights(background=background))
-    groups, everyone = made.fit().optima
+    groups, everyone = made.optima
     refit = Refitter(made.design, groups, made.curves_of(everyone))
     tallies = [resample_clones(made, np.random.default_rng(seed))[0] for seed in range(6)]
     alone = [refit([tally], [np.random.default_rng(i)])[0] for i, tally in enumerate(tallies)]

@@ -17,7 +17,7 @@ def swap(adata, column, a, b):
 @pytest.fixture
 def fitted():
     adata = two_groups(n_clones=60)
-    cl.tl.fit_rates(adata, mode="constant")
+    cl.tl.fit_rates(adata, likelihood="totals", mode="constant")
     cl.tl.bootstrap(adata, n_boot=5, n_jobs=1)
     return adata
 
@@ -39,7 +39,7 @@ def test_mudata_fits_and_reopens(fitted, tmp_path):
     cl.pp.setup(mdata, clone_key="rna:clone", time_key="day", state_key="cell_type")
     cl.pp.scale_factors(mdata, SCALE)
     cl.pp.state_graph(mdata, edges=EDGES)
-    cl.tl.fit_rates(mdata, mode="constant")
+    cl.tl.fit_rates(mdata, likelihood="totals", mode="constant")
     mdata.write(tmp_path / "a.h5mu")
     np.testing.assert_allclose(cl.get.rates(md.read_h5mu(tmp_path / "a.h5mu"))["rate"], cl.get.rates(fitted)["rate"])
 
@@ -58,7 +58,7 @@ def test_a_subset_shows_the_whole_fit_and_says_so(fitted):
         pd.testing.assert_frame_equal(cl.get.rates(subset), cl.get.rates(fitted))
     with pytest.raises(ValueError, match="dropped"):
         cl.tl.bootstrap(subset)
-    cl.tl.fit_rates(subset, groupby="type")
+    cl.tl.fit_rates(subset, likelihood="totals", groupby="type")
     assert set(cl.get.rates(subset)["group"]) == {"a", "background"}
     assert "ci_low" in cl.get.rates(fitted)
 
@@ -83,19 +83,19 @@ def test_rerunning_a_step_unchanged_keeps_results_and_refitting_drops_intervals(
     cl.pp.setup(fitted)
     cl.pp.scale_factors(fitted, SCALE)
     assert "ci_low" in cl.get.rates(fitted)
-    cl.tl.fit_rates(fitted, groupby="type", key_added="by type")
+    cl.tl.fit_rates(fitted, likelihood="totals", groupby="type", key_added="by type")
     assert "ci_low" in cl.get.rates(fitted)
-    cl.tl.fit_rates(fitted, groupby="type")
+    cl.tl.fit_rates(fitted, likelihood="totals", groupby="type")
     assert "ci_low" not in cl.get.rates(fitted)
 
 
 def test_refitting_after_relabelling_keeps_the_meta_clone_column(fitted):
     swap(fitted, "cell_type", "Neu", "Ery")
-    cl.tl.fit_rates(fitted, mode="constant")
+    cl.tl.fit_rates(fitted, likelihood="totals", mode="constant")
     assert set(cl.get.rates(fitted)["group"]) == {*fitted.obs["meta_clone"].dropna(), "background"}
 
 
 def test_a_newer_format_is_refused(fitted):
-    fitted.uns["clades"]["format_version"] = 2
+    fitted.uns["clades"]["format_version"] = 3
     with pytest.raises(ValueError, match="newer clades"):
         cl.get.rates(fitted)

@@ -13,7 +13,7 @@ FASTER = RATES * [1, 3, 1, 1, 1, 1, 1]
 
 
 def analysed(adata, groupby="type", mode="constant", **options):
-    cl.tl.fit_rates(adata, groupby=groupby, mode=mode)
+    cl.tl.fit_rates(adata, likelihood="totals", groupby=groupby, mode=mode)
     cl.tl.bootstrap(adata, n_boot=50, n_jobs=1, **options)
     return adata
 
@@ -51,7 +51,7 @@ def test_a_real_difference_is_found_with_a_p_below_one_over_the_draws(compared, 
     found = table.loc[("HSC/MPP 1", "Ery")]
     assert found["pval_adj"] < 1e-2 and found["pval"] < 1e-3
     assert found["ci_low"] < -0.3 < found["ci_high"] < 0
-    assert (table.loc[table["difference"].abs() < 0.1, "pval_adj"] == 1).all()
+    assert list(table.index[table["called"]]) == [("HSC/MPP 1", "Ery")]
     assert cl.get.heterogeneity(adata).set_index("question").loc["groups", "pval"] == 0.001
 
 
@@ -154,7 +154,7 @@ def test_failures_are_counted_and_an_interrupt_changes_nothing(compared, monkeyp
         raise KeyboardInterrupt
 
     monkeypatch.undo()
-    cl.tl.fit_rates(adata, groupby="type")
+    cl.tl.fit_rates(adata, likelihood="totals", groupby="type")
     before = copy.deepcopy(dict(adata.uns))
     monkeypatch.setattr("clades.tl._compare_rates.overall_tests", interrupt)
     monkeypatch.setitem(cl.tl.bootstrap.__kwdefaults__, "n_boot", 5)

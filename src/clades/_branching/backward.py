@@ -14,22 +14,21 @@ STEP = 0.1  # events per cell in one Runge-Kutta step: errors stay near 1e-6
 def survival(process: Process) -> Floats:
     """By state: the chance that a cell at the start has a descendant alive at the end."""
     fine = process.refined(STEP)
-    return solve(*fine, np.ones(process.n_states), np.zeros(len(fine.grid)), -1, True)[0].clip(0, 1)
+    return solve(*fine, np.ones(process.n_states), -1, True)[0].clip(0, 1)
 
 
 def reach(process: Process, times: Floats) -> Floats:
     """Times × states × states: the chance that a cell, or a descendant, is ever in the second state by the end."""
     fine = process.refined(STEP)
-    never, at = np.zeros(len(fine.grid)), fine.position(times)
-    chances = [solve(*fine, unit, never, goal, True)[at] for goal, unit in enumerate(np.eye(process.n_states))]
+    at = fine.position(times)
+    chances = [solve(*fine, unit, goal, True)[at] for goal, unit in enumerate(np.eye(process.n_states))]
     return np.stack(chances, axis=-1).clip(0, 1)
 
 
 def expected_progeny(process: Process) -> Floats:
     """States × states: the mean number of cells of the second at the end, from one cell of the first at the start."""
     fine = process.refined(STEP / 4)
-    never = np.zeros(len(fine.grid))
-    return np.stack([solve(*fine, unit, never, -1, False)[0] for unit in np.eye(process.n_states)], axis=-1)
+    return np.stack([solve(*fine, unit, -1, False)[0] for unit in np.eye(process.n_states)], axis=-1)
 
 
 @njit(cache=True, nogil=True)
@@ -39,14 +38,13 @@ def solve(
     first: np.ndarray,
     target: np.ndarray,
     final: Floats,
-    sampled: Floats,
     goal: int,
     is_chance: bool,
 ) -> Floats:
-    """Grid × states: the chance that a cell just after each time has a descendant that succeeds.
+    """Grid × states: the chance that a cell at each time has a descendant that succeeds.
 
-    A cell succeeds with chance ``final`` at the end, with chance ``sampled`` at each time of the grid, and surely on
-    entering the state ``goal`` (-1 for none). Without ``is_chance``, the mean number of successes instead.
+    A cell succeeds with chance ``final`` at the end, and surely on entering the state ``goal`` (-1 for none).
+    Without ``is_chance``, the mean number of successes instead.
     """
     n_states = len(final)
     result = np.empty((len(grid), n_states))
@@ -56,7 +54,6 @@ def solve(
     for k in range(len(grid) - 1, -1, -1):
         for s in range(n_states):
             result[k, s] = value[s]
-            value[s] += sampled[k] * (1 - value[s])
             change[s] = 0.0
         if k == 0:
             break

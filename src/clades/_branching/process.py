@@ -70,17 +70,17 @@ def process(
 ) -> Process:
     """The process of one group from ``start_time`` to the last of ``times``, all of which are on its grid.
 
-    Net growth is division less death. A state dies at its rate in ``death`` (zero by default), or faster where its
-    net growth demands it, and divides at the rate that then gives its net growth.
+    Net growth is division less death. A state dies at its rate in ``death`` (by state, or knots × states; zero by
+    default), or faster where its net growth demands it, and divides at the rate that then gives its net growth.
     """
     n_states, n_edges = len(network.states), network.n_edges
-    death = np.zeros(n_states) if death is None else np.asarray(death, dtype=float)
+    death = np.broadcast_to(0.0 if death is None else np.asarray(death, dtype=float), (len(curves.knots), n_states))
     inner = np.concatenate([curves.knots, _sign_changes(curves.knots, curves.values[:, n_edges:] + death)])
     inner = inner[(inner > start_time) & (inner < np.max(times))]
     grid = np.unique(np.concatenate([[float(start_time)], times, inner]))
     values = curves.at(grid)
     growth = values[:, n_edges:]
-    division = np.maximum(growth + death, 0)
+    division = np.maximum(growth + RateCurves(curves.knots, death).at(grid), 0)
     states = np.arange(n_states)
     source = np.concatenate([states, states, network.source])
     order = np.argsort(source, kind="stable")

@@ -90,17 +90,18 @@ def build(rates: Rates, edges: list[Pair] | None, span: tuple[float, float]) -> 
     return Network(np.array(states, dtype=object), source, target), RateCurves(knots, np.ascontiguousarray(values))
 
 
-def read_death(death: Any, states: Labels) -> Floats:
+def read_death(death: Any, states: Labels, default: float = 0.0) -> Floats:
     """Death rates by state, from none, one number for all states, or ``{state: rate}``."""
-    rates = np.zeros(len(states))
+    rates, is_given = np.zeros(len(states)), np.full(len(states), death is not None)
     if isinstance(death, Mapping | pd.Series):
         given = dict(death.items())
+        is_given = np.isin(np.arange(len(states)), positions("state", list(given), states))
         rates[positions("state", list(given), states)] = [v if isinstance(v, Real) else np.nan for v in given.values()]
     elif death is not None:
         rates[:] = death if isinstance(death, Real) else np.nan
     if not (np.isfinite(rates) & (rates >= 0)).all():
         raise ValueError(f"`death` must be a rate of zero or more, or such rates by state, not {death!r}.")
-    return rates
+    return np.where(is_given, rates, default)
 
 
 def _pair(name: Any) -> Pair:

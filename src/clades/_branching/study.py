@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from .._clones.lineage import CloneCounts
 from .._parallel import run_tasks, seeds
 from .._rates.fit import RateFit
-from .._rates.model import RateCurves, StateGraph
+from .._rates.means import median_cells
+from .._rates.model import Model, StateGraph
 from .._rates.uncertainty import Draws
 from .._types import Bools, Floats, Ints, Labels, Seed
 from . import backward, gillespie
-from .process import Process, process
-from .sampling import sample_clones
+from .checking import fate_shares, size_shares
+from .observed import processes
+from .process import Process
 
 BATCH = 250  # trials that share a seed and a worker
-MAX_SEQUENCED = 2_000_000  # simulated cells behind one group's distribution of clone sizes
 
 
 @dataclass(frozen=True)
@@ -31,12 +36,12 @@ class Settings:
     min_cells: int
     max_cells: int
     end_time: float
-    death: Floats  # by state
+    death: Floats  # by state; NaN where the fit's own holds
 
 
 @dataclass(frozen=True)
 class Simulation:
-    """The trials of one fit. Arrays run over groups × starts × trials × states."""
+    """The trials of one fit, as groups × starts × trials × states. Groups count on through the arms."""
 
     fit_key: str
     groups: Labels
@@ -52,6 +57,9 @@ class Simulation:
     level: float | None  # of the intervals, where bootstrap draws were carried through
     interval: Floats | None  # of the probabilities: 2 × groups × starts × states
     division_draws: Floats | None  # mean divisions: draws × groups × starts × states
+    arms: Labels | None = None  # by group
+    seen: Floats | None = None  # groups × states: the share of the simulated clones that are seen with such a cell
+    observed: Floats | None = None  # the same of the real clones
 
 
 class _Batch(NamedTuple):
@@ -61,10 +69,19 @@ class _Batch(NamedTuple):
     seed: np.random.SeedSequence
 
 
-def group_process(fit: RateFit, group: int, times: Floats, death: Floats, draws: RateCurves | None = None) -> Process:
-    """One group's process from barcoding to the last of ``times``."""
-    curves = fit.curves if draws is None else draws
-    return process(fit.network, RateCurves(curves.knots, curves.values[group]), fit.start_time, times, death)
+def rows(models: list[Model]) -> list[tuple[Model, int]]:
+    """Each group of each arm."""
+    return [(model, group) for model in models for group in range(model.group[-1] + 1)]
+
+
+def exactly(answer: Callable[[Process], Floats], models: list[Model], times: Floats, death: Floats) -> Floats:
+    """Groups × ...: the mean of an exact ``answer`` over each group's founders."""
+    return np.array(
+        [
+            sum(share * answer(one) for share, _, one in processes([model], group, times, death))
+            for model, group in rows(models)
+        ]
+    )
 
 
 def fate_states(graph: StateGraph) -> Bools:
@@ -74,20 +91,30 @@ def fate_states(graph: StateGraph) -> Bools:
 
 
 def run_study(
-    fit: RateFit, fit_key: str, settings: Settings, draws: Draws | None, n_draws: int, n_jobs: int | None, rng: Seed
+    fit: RateFit,
+    fit_key: str,
+    settings: Settings,
+    clones: tuple[CloneCounts, Ints],
+    draws: Draws | None,
+    n_draws: int,
+    n_jobs: int | None,
+    rng: Seed,
 ) -> Simulation:
-    """Simulate every group from every start, and again under ``n_draws`` of the bootstrap's rates."""
-    trial_seed, size_seed, draw_seed = seeds(rng, 3)
-    end, groups = np.array([settings.end_time]), range(len(fit.groups))
-    processes = [group_process(fit, group, end, settings.death) for group in groups]
-    realised, divisions, arrival, capped = _trials(processes, settings, settings.n_trials, n_jobs, trial_seed)
+    """Simulate every group from every start, and again under ``n_draws`` of the bootstrap's rates.
+
+    ``clones`` are simulated ones, as the experiment would see them, with their groups.
+    """
+    trial_seed, draw_seed = seeds(rng, 2)
+    realised, divisions, arrival, capped = _trials(fit.models, settings, settings.n_trials, n_jobs, trial_seed)
     level = interval = division_draws = None
     if draws is not None and n_draws:
         level = draws.level
-        interval, division_draws = _carry(fit, settings, realised.mean(axis=2), draws, n_draws, n_jobs, draw_seed)
+        interval, division_draws = _carry(settings, realised.mean(axis=2), draws, n_draws, n_jobs, draw_seed)
+    end, n_groups, n_states = np.array([settings.end_time]), len(fit.groups) - 1, len(fit.network.states)
+    real = fate_shares(fit.data, fit.clone_group, n_groups).reshape(-1, n_states)
     return Simulation(
         fit_key=fit_key,
-        groups=fit.groups,
+        groups=np.tile(fit.groups, fit.data.n_arms),
         states=fit.network.states,
         is_fate=fate_states(fit.graph),
         settings=settings,
@@ -95,11 +122,16 @@ def run_study(
         divisions=divisions,
         arrival=arrival,
         capped=capped.mean(axis=2),
-        reached=np.array([backward.reach(one, one.grid[:1])[0, settings.starts] for one in processes]),
-        sizes=_clone_sizes(fit, settings, np.random.default_rng(size_seed)),
+        reached=exactly(
+            lambda one: backward.reach(one, one.grid[:1])[0, settings.starts], fit.models, end, settings.death
+        ),
+        sizes=size_shares(*clones, n_groups),
         level=level,
         interval=interval,
         division_draws=division_draws,
+        arms=None if fit.data.arms is None else np.repeat(fit.data.arms.names, len(fit.groups)),
+        seen=fate_shares(*clones, n_groups).reshape(-1, n_states),
+        observed=real * np.nan if fit.data.totals else real,
     )
 
 
@@ -112,33 +144,26 @@ def mean_and_error(values: Floats | Ints, counted: Bools, axis: int) -> tuple[Fl
         return mean.squeeze(axis), np.sqrt(squares / n / np.maximum(n - 1, 0)).squeeze(axis)
 
 
-def size_shares(counts: Floats, library_time: Floats, smallest: float) -> pd.DataFrame:
-    """The share of clones with each number of cells at each time, from clones × libraries; NaN if not sampled.
+def _trials(models: list[Model], settings: Settings, n_trials: int, n_jobs: int | None, seed: Seed) -> list[np.ndarray]:
+    """Realisation, divisions, arrival and capping, as groups × starts × trials (× states).
 
-    Only clones with ``smallest`` cells in all count, since smaller ones are in no group of the experiment either.
+    A trial's type and pace are dealt out in proportion to their shares of the founders, in a random order.
     """
-    clone, library = np.nonzero((np.nansum(counts, axis=1, keepdims=True) >= smallest) & ~np.isnan(counts))
-    sizes = pd.DataFrame({"time": library_time[library], "size": np.rint(counts[clone, library]).astype(np.int64)})
-    return sizes.groupby("time")["size"].value_counts(normalize=True).rename("share").reset_index()
-
-
-def smallest_clone(fit: RateFit, group: int) -> float:
-    """The fewest cells with which a clone can be in a group: more than one where small clones were left out."""
-    grouped, left_out = (fit.data.sizes[rows] for rows in (fit.clone_group >= 0, fit.clone_group < 0))
-    filtered = group < len(fit.groups) - 1 and ((left_out > 0) & (left_out < grouped.min())).any()
-    return float(grouped.min()) if filtered and not fit.data.totals else 1.0
-
-
-def _trials(
-    processes: list[Process], settings: Settings, n_trials: int, n_jobs: int | None, seed: Seed
-) -> list[np.ndarray]:
-    """Realisation, divisions, arrival and capping, as processes × starts × trials (× states)."""
-    starts = np.repeat(settings.starts, n_trials)
-    pieces = [(one, starts[i : i + BATCH]) for one in processes for i in range(0, len(starts), BATCH)]
-    batches = [_Batch(*piece, settings, own) for piece, own in zip(pieces, seeds(seed, len(pieces)), strict=True)]
+    rng, end = np.random.default_rng(seed), np.array([settings.end_time])
+    pieces, places, groups = [], [], rows(models)
+    for row, (model, group) in enumerate(groups):
+        shares, _, own = zip(*processes([model], group, end, settings.death), strict=True)
+        kind = np.searchsorted(
+            np.cumsum(shares)[:-1] / sum(shares), (rng.permutation(n_trials) + rng.random()) / n_trials
+        )
+        for one in np.unique(kind):
+            start, trial = np.nonzero(np.tile(kind == one, (len(settings.starts), 1)))
+            pieces += [(own[one], settings.starts[start[i : i + BATCH]]) for i in range(0, len(start), BATCH)]
+            places.append((row * len(settings.starts) + start) * n_trials + trial)
+    batches = [_Batch(*piece, settings, own) for piece, own in zip(pieces, seeds(rng, len(pieces)), strict=True)]
     results = run_tasks(_run_batch, batches, n_jobs=n_jobs, label="Simulating clones", prefer="threads")
-    shape = (len(processes), len(settings.starts), n_trials)
-    return [np.concatenate(parts).reshape(shape + parts[0].shape[1:]) for parts in zip(*results, strict=True)]
+    order, shape = np.argsort(np.concatenate(places)), (len(groups), len(settings.starts), n_trials)
+    return [np.concatenate(parts)[order].reshape(shape + parts[0].shape[1:]) for parts in zip(*results, strict=True)]
 
 
 def _run_batch(batch: _Batch) -> tuple[np.ndarray, ...]:
@@ -149,16 +174,14 @@ def _run_batch(batch: _Batch) -> tuple[np.ndarray, ...]:
 
 
 def _carry(
-    fit: RateFit, settings: Settings, estimate: Floats, draws: Draws, n_draws: int, n_jobs: int | None, seed: Seed
+    settings: Settings, estimate: Floats, draws: Draws, n_draws: int, n_jobs: int | None, seed: Seed
 ) -> tuple[Floats, Floats]:
     """Intervals on the probabilities in ``estimate``, and mean divisions under each draw's rates."""
-    end, values = np.array([settings.end_time]), draws.curves.values[:n_draws]
-    curves = [RateCurves(draws.curves.knots, one) for one in values]
-    processes = [group_process(fit, g, end, settings.death, one) for one in curves for g in range(len(fit.groups))]
+    n_draws = min(n_draws, draws.n_draws)
+    models = [model.each(itemgetter(draw)) for draw in range(n_draws) for model in draws.models]
     n_trials = max(settings.n_trials // 20, 20)
     realised, divisions = (
-        array.reshape(len(values), -1, *array.shape[1:])
-        for array in _trials(processes, settings, n_trials, n_jobs, seed)[:2]
+        array.reshape(n_draws, -1, *array.shape[1:]) for array in _trials(models, settings, n_trials, n_jobs, seed)[:2]
     )
     kept = min(n_trials / settings.n_trials, 1)
     mean, _, variance = _moments(*mean_and_error(realised, np.ones_like(realised), axis=3), kept)
@@ -191,34 +214,20 @@ def _moments(means: Floats, errors: Floats, kept: float) -> tuple[Floats, Floats
     return centre, variance, np.maximum(variance - noise, 0) + noise * kept
 
 
-def _clone_sizes(fit: RateFit, settings: Settings, rng: np.random.Generator) -> pd.DataFrame:
-    """The sizes that each group's clones would have, if they were founded and sequenced as in the experiment."""
-    data, tables = fit.data, []
-    for group, values in enumerate(fit.curves.values):
-        per_clone = fit.observed[group].sum() / max(fit.founders[group].sum(), 1)
-        n_clones = int(np.clip(MAX_SEQUENCED / max(per_clone, 1), 20, 5 * max(settings.n_trials, 1000)))
-        sample = rng.choice(len(data.samples), n_clones, p=fit.founders[group] / fit.founders[group].sum())
-        counts = np.full((n_clones, len(data.library_time)), np.nan)
-        curves = RateCurves(fit.curves.knots, values)
-        for one in np.intersect1d(sample, data.library_sample):
-            clones, libraries = np.flatnonzero(sample == one), np.flatnonzero(data.library_sample == one)
-            design = (fit.start_time, data.library_time[libraries], fit.scale[group, libraries], settings.death)
-            sequenced = sample_clones(fit.network, curves, fit.initial[group], len(clones), *design, rng)
-            counts[np.ix_(clones, libraries)] = sequenced.sum(axis=2)
-        tables.append(size_shares(counts, data.library_time, smallest_clone(fit, group)).assign(group=group))
-    return pd.concat(tables, ignore_index=True)
-
-
 def reach_by_time(fit: RateFit, settings: Settings) -> Floats:
     """Groups × sampled times × states × states: the chance that a cell sampled then ever gives rise to a state.
 
-    A cell is followed to the end, but for no less than the last interval, or the last sample would say nothing.
+    A cell is followed to the end, but for no less than the last interval, or the last sample would say nothing. It is
+    of each type as often as that state's cells are, and has the median pace.
     """
-    ends = np.maximum(settings.end_time, fit.times + np.diff(fit.times)[-1])
-    result = np.empty((len(fit.groups), len(fit.times), *[len(fit.network.states)] * 2), dtype=np.float32)
-    for group in range(len(fit.groups)):
-        for end in np.unique(ends):
-            times = fit.times[ends == end]
-            one = group_process(fit, group, np.append(times, end), settings.death)
-            result[group, ends == end] = backward.reach(one, times)
-    return result
+    ends = np.maximum(settings.end_time, fit.times + np.diff(fit.times, prepend=fit.start_time)[-1])
+    model, n_states = fit.model, len(fit.network.states)
+    alone = replace(model, group=np.arange(len(model.group)), weight=np.ones(len(model.group)), spread=0 * model.spread)
+    result = np.empty((len(model.group), len(fit.times), n_states, n_states))
+    for end in np.unique(ends):
+        times = fit.times[ends == end]
+        result[:, ends == end] = exactly(
+            partial(backward.reach, times=times), [alone], np.append(times, end), settings.death
+        )
+    cells = median_cells(model, fit.times)[..., None]
+    return (model.by_group(cells * result, axis=0) / model.by_group(cells, axis=0)).astype(np.float32)

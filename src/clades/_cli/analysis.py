@@ -36,11 +36,9 @@ def prepare(adata: Data, args: Namespace) -> None:
 
 def analyse(adata: Data, args: Namespace) -> None:
     shared = {"n_jobs": args.n_jobs, "rng": args.seed}
-    if args.groupby == layout.META_CLONE and (
-        args.resolution is not None or not _store.has_column(adata, args.groupby)
-    ):
+    if args.groupby == layout.META_CLONE and args.resolution is not None:
         with step("Meta-clones"):
-            tl.meta_clones(adata, rng=args.seed, **_given(args, "resolution"))
+            tl.meta_clones(adata, rng=args.seed, resolution=args.resolution)
     with step("Rates"):
         tl.fit_rates(adata, groupby=args.groupby, mode=args.mode, start_time=args.start_time, **shared)
     with step("Intervals"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 
@@ -15,6 +16,7 @@ from .analysis import analyse, prepare, step
 from .arguments import defaults
 
 DEMO = "clades_demo"
+REALISTIC: dict[str, Any] = {"death": 0.1, "pace": 0.15, "cycle_stages": 3, "replated": {4: 0.5}}
 
 
 def run(args: Namespace) -> None:
@@ -23,7 +25,7 @@ def run(args: Namespace) -> None:
 
 def demo(_: Namespace) -> None:
     with step("Simulated data"):
-        adata = datasets.simulate()
+        adata = datasets.simulate(n_clones=600, **REALISTIC)
     options = ["--output", f"{DEMO}.h5ad", "--figures", f"{DEMO}_figures", "--overwrite"]
     quick = ["--n-boot", "100", "--n-null", "49", "--n-jobs", "1"]  # too little work to be worth starting processes
     _run(adata, defaults(DEMO, *options, *quick, "--title", "Simulated blood stem cells"))

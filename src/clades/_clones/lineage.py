@@ -11,8 +11,18 @@ from .._types import Bools, Floats, Ints, Labels
 
 
 @dataclass(frozen=True)
+class Arms:
+    """A split of the culture into dishes under different conditions."""
+
+    key: str  # the column that names each cell's arm
+    split_time: float
+    names: Labels
+    shares: Floats  # of the replated cells
+
+
+@dataclass(frozen=True)
 class CloneCounts:
-    """Sequenced cells by clone, library and state. A library is one sample at one time."""
+    """Sequenced cells by clone, library and state. A library is one dish of one sample at one time."""
 
     matrix: sparse.csr_array  # clones × (library, state), library-major
     background: Floats  # libraries × states: every cell, barcoded or not
@@ -26,6 +36,18 @@ class CloneCounts:
     library_sample: Ints
     labelled: Floats  # share of each library's cells that have a state
     background_seen: Floats | None = None  # by sample: the background's founders, where group totals give them
+    arms: Arms | None = None
+    library_arm: Ints | None = None  # -1 up to the split
+
+    @property
+    def n_arms(self) -> int:
+        """A culture that was not split is its own one arm."""
+        return 1 if self.arms is None else len(self.arms.names)
+
+    @property
+    def library_dish(self) -> Ints:
+        """0 for the first dish, then each arm's."""
+        return np.zeros_like(self.library_sample) if self.library_arm is None else self.library_arm + 1
 
     @property
     def times(self) -> Floats:
@@ -63,6 +85,27 @@ class CloneCounts:
             clone_sample=self.clone_sample[rows],
             founders=self.founders[rows],
         )
+
+    def earliest_state(self) -> str:
+        """The state whose share of the cells falls most over time; with one time, that which most clones have."""
+        if len(self.times) == 1:
+            return self.states[(self.by_time() > 0).sum(axis=0).argmax()]
+        cells = self.at_nearest_time(self.background, self.times) + 1
+        shares = cells / cells.sum(axis=1, keepdims=True)
+        fall = np.log(shares[0] / shares[1:].mean(axis=0))
+        return self.states[(fall - 2 * np.sqrt(1 / cells[0] + 1 / cells[1:].sum(axis=0))).argmax()]
+
+    def libraries_of(self, arm: int) -> Bools:
+        """The libraries up to the split, and those of one arm."""
+        return np.isin(self.library_dish, (0, arm + 1))
+
+    def on_libraries(self, kept: Bools) -> CloneCounts:
+        """These libraries alone, as a culture that was never split."""
+        arrays = {
+            name: getattr(self, name)[kept] for name in ("background", "library_time", "library_sample", "labelled")
+        }
+        matrix = self.matrix[:, np.repeat(kept, len(self.states))]
+        return replace(self, matrix=matrix, arms=None, library_arm=None, **arrays)
 
     def on_states(self, states: Labels) -> CloneCounts:
         """The same counts with these states as columns; they must include the present ones."""
@@ -118,6 +161,13 @@ class Lineage:
     founders: Floats | None = None  # by clone, where each "clone" is a group's total
     background_rows: Bools | None = None  # rows that give the background, where it is not the sum of all rows
     background_seen: Floats | None = None  # by sample
+    arms: Arms | None = None
+    arm: Ints | None = None  # -1 up to the split
+
+    @property
+    def has_single_clones(self) -> bool:
+        """Whether the counts are whole cells of single clones, and not totals or computed numbers."""
+        return self.founders is None and not (self.weight % 1).any()
 
     def counts(self) -> CloneCounts:
         """Count the cells that have a time and a state."""

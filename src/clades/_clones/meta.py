@@ -67,6 +67,13 @@ def describe(
     return MetaClones(settings, clones[large], labels, embedding, profiles.stability(resamples))
 
 
+def embed_groups(counts: sparse.csr_array, group: Ints) -> Floats:
+    """Clones × 2, for groups that were not made by clustering. Fates weigh more here than sizes."""
+    profiles = _Profiles(counts, Clustering(transform="sqrt", min_clones=1), np.random.default_rng(0))
+    profiles.labels[profiles.of_clone] = group
+    return profiles.embedding()[profiles.of_clone].astype(np.float32)
+
+
 class _Profiles:
     """The distinct rows of a count matrix, clustered. Nodes are the profiles that make up the graph."""
 

@@ -1,1 +1,1 @@
-"""Comparing groups of clones against simulated nulls, and models on held-out counts."""
+"""Comparing groups of clones against simulated nulls."""

@@ -27,7 +27,7 @@ def overall_tests(
         fates = _row("fates", agreement[0], agreement[1:])
         sizes = _row("sizes", size_inequality(fit.data), np.array([n.sizes for n in null]))
         rows += [("clones", np.nan, np.nan, np.nan, min(1.0, 2 * min(fates[-1], sizes[-1]))), fates, sizes]
-    if len(fit.groups) > 2 and (clustered or not fit.data.totals):
+    if len(fit.groups) > 2 and (clustered or not (fit.data.totals or fit.are_types)):
         # Groups that were cultured apart were sequenced to different depths, so only their states can be compared.
         share_a_library = clustered or (fit.observed[:-1].any(axis=2).sum(axis=0) > 1).any()
         statistic = partial(between_groups, fit.data, sizes=bool(share_a_library))

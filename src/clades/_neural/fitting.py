@@ -10,7 +10,6 @@ import numpy as np
 
 from .._checks import listing
 from .._rates.bootstrap import Replicate
-from .._rates.design import Estimate
 from .._rates.experiment import Experiment
 from .._rates.fit import RateFit
 from .._torch import find_device
@@ -23,8 +22,8 @@ def fit_neural(experiment: Experiment, settings: Mapping[str, Any] | str | None,
     """The smooth fit with the networks' rates in place of its own, and their weights and settings."""
     chosen, where = Settings.read(settings), find_device(device)
     smooth = experiment.fit()
-    counts = Replicate(experiment.tallies, Estimate(smooth.curves, smooth.initial, smooth.founders, smooth.scale))
-    trained = train(experiment.design, smooth.optima, [counts], chosen, np.random.default_rng(rng), where)
+    counts = Replicate(experiment.tallies, experiment.estimate)
+    trained = train(experiment.design, experiment.optima, [counts], chosen, np.random.default_rng(rng), where)
     if (lost := ~np.isfinite(trained.curves.values).all(axis=(1, 2))).any():
         raise RuntimeError(
             f"The networks' equation could not be solved for {listing(smooth.groups[lost])}. "
@@ -32,7 +31,7 @@ def fit_neural(experiment: Experiment, settings: Mapping[str, Any] | str | None,
         )
     return replace(
         smooth,
-        curves=trained.curves,
+        models=[experiment.model_of(replace(experiment.estimate, curves=trained.curves))],
         weights=trained.networks.as_arrays() | {"settings": chosen.as_array()},
         converged=trained.converged & smooth.converged,
         iterations=trained.iterations,

@@ -29,7 +29,7 @@ def knots_for(start_time: float, times: Floats) -> Floats:
     """
     stops = np.unique([start_time, *times])
     shares = (np.diff(stops) / np.ptp(stops) + 1 / (len(stops) - 1)) / 2
-    steps = 2 * (shares * N_INTERVALS / 2).astype(int).clip(min=1)
+    steps = 2 * (shares * N_INTERVALS / 2).round(6).astype(int).clip(min=1)
     return _divided(stops, steps)
 
 

@@ -16,10 +16,9 @@ from .._parallel import one_blas_thread, run_batches, seeds
 from .._types import Floats, Seed
 from .design import Design, Estimate
 from .experiment import Experiment
-from .fit import RateFit
 from .fitting import Optimum
 from .linearised import Objective
-from .model import RateCurves
+from .model import Model, RateCurves
 from .prior import Prior, centre
 from .resampling import Replicates, resample_clones, resample_entries
 from .solver import Solution, solve
@@ -30,7 +29,6 @@ TOLERANCE = 0.1  # in log likelihood; the error that it leaves is small beside t
 DAMPING = 0.3
 SIDE_BY_SIDE = 10**6  # matrix entries; small problems share the cost of calling numpy
 MAX_FAILED = 0.5
-MAX_STORED_RATES = 5 * 10**8
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class Replicate:
     estimate: Estimate
 
 
-Refine = Callable[[RateFit, list[Replicate]], list[Estimate]]
+Refine = Callable[[Experiment, list[Replicate]], list[Estimate]]
 
 
 class Refitter:
@@ -72,18 +70,14 @@ class Refitter:
 class Replicator:
     """Makes replicates from seeds; it is what is sent to each worker."""
 
-    fit: RateFit
+    experiment: Experiment
     method: str
     replicates: Replicates | None
     refine: Refine | None = None  # what the neural mode adds to the smooth refits
 
     @cached_property
-    def experiment(self) -> Experiment:
-        return Experiment.of(self.fit)
-
-    @cached_property
     def refitters(self) -> list[Refitter]:
-        (groups, background), design = self.fit.optima, self.experiment.design
+        (groups, background), design = self.experiment.optima, self.experiment.design
         return [Refitter(design, groups, self.experiment.curves_of(background)), Refitter(design, background)]
 
     def __call__(self, batch: list[np.random.SeedSequence]) -> list[Estimate]:
@@ -96,7 +90,9 @@ class Replicator:
                 for tallies, groups, everyone in zip(resampled, *fits, strict=True)
                 if groups is not None and everyone is not None
             ]
-        return self.refine(self.fit, made) if self.refine and made else [replicate.estimate for replicate in made]
+        return (
+            self.refine(self.experiment, made) if self.refine and made else [replicate.estimate for replicate in made]
+        )
 
     def _resample(self, rng: np.random.Generator) -> list[Tally]:
         if self.method == "clones":
@@ -106,10 +102,9 @@ class Replicator:
 
 def bootstrap(replicator: Replicator, n_boot: int, level: float, n_jobs: int | None, rng: Seed) -> Draws:
     """Draws of every parameter, the same for one seed however the work is spread."""
-    fit = replicator.fit
-    if n_boot > (most := MAX_STORED_RATES // fit.curves.values.size):
-        raise ValueError(f"`n_boot` can be at most {most:,} for a fit of this size; the draws are kept in memory.")
-    size, in_threads = 50 if fit.options.mode == "constant" else 25, replicator.refine is None
+    experiment = replicator.experiment
+    _ = experiment.optima  # solved once, before it is sent to the workers
+    size, in_threads = 50 if experiment.options.mode == "constant" else 25, replicator.refine is None
     with one_blas_thread():  # so that no thread lifts the limit while another works
         estimates = run_batches(
             replicator, seeds(rng, n_boot), size=size, n_jobs=n_jobs, label="Bootstrap", in_threads=in_threads
@@ -117,9 +112,7 @@ def bootstrap(replicator: Replicator, n_boot: int, level: float, n_jobs: int | N
     if (n_failed := n_boot - len(estimates)) > MAX_FAILED * n_boot:
         raise RuntimeError(
             f"{n_failed} of {n_boot} replicates did not converge, too many for intervals. "
-            f"Run `cl.tl.fit_rates` with a higher {fit.options.step_limit}, or with fewer and larger groups."
+            f"Run `cl.tl.fit_rates` with a higher {experiment.options.step_limit}, or with fewer and larger groups."
         )
-    columns = zip(*((e.curves.values, e.initial, e.founders, e.scale) for e in estimates), strict=True)
-    values, initial, founders, scale = (np.array(column, dtype=np.float32) for column in columns)
-    curves = RateCurves(estimates[0].curves.knots, values)
-    return Draws(curves, initial, founders, scale, level, n_failed, replicator.method, replicator.replicates)
+    model = Model.stacked([experiment.model_of(estimate) for estimate in estimates])
+    return Draws([model], experiment.data.times, level, n_failed, replicator.method, replicator.replicates)

@@ -16,7 +16,8 @@ from .design import Design, Estimate
 from .fit import RateFit
 from .fitting import Optimum, fit_groups
 from .graph import check_graph
-from .model import RateCurves, StateGraph
+from .handling import Handling, Sampling
+from .model import Model, RateCurves, StateGraph
 from .options import FitOptions
 from .tally import Tally, tally_background, tally_groups
 
@@ -36,6 +37,7 @@ class Experiment:
     groups: Labels  # without the background
     clone_group: Ints
     options: FitOptions
+    handling: Handling
     held_out_time: float | None = None  # its counts are ignored
 
     @classmethod
@@ -48,9 +50,10 @@ class Experiment:
         groups: Labels,
         clone_group: Ints,
         options: FitOptions,
+        handling: Handling | None = None,
     ) -> Experiment:
         """Match the counts to the graph, and refuse what cannot be fitted."""
-        check_times(data.times, options.start_time)
+        check_times(data.times, options)
         check_graph(graph, data.states)
         if BACKGROUND in groups:
             raise ValueError(f"{BACKGROUND!r} names all cells together. Rename that value of {groupby!r}.")
@@ -65,15 +68,16 @@ class Experiment:
             )
         used = np.unique(clone_group[counted])
         clone_group = np.where(counted, np.searchsorted(used, clone_group), -1)
-        self = cls(graph, data.on_states(graph.network.states), scale, groupby, groups[used], clone_group, options)
-        self._check_size()
+        data = data.on_states(graph.network.states)
+        self = cls(graph, data, scale, groupby, groups[used], clone_group, options, handling or Handling.unknown(data))
         self._check_start()
         return self
 
     @classmethod
     def of(cls, fit: RateFit) -> Experiment:
         """The experiment that was fitted."""
-        return cls(fit.graph, fit.data, fit.given_scale, fit.groupby, fit.groups[:-1], fit.clone_group, fit.options)
+        groups = (fit.groupby, fit.groups[:-1], fit.clone_group)
+        return cls(fit.graph, fit.data, fit.given_scale, *groups, fit.options, fit.handling)
 
     @cached_property
     def design(self) -> Design:
@@ -98,30 +102,46 @@ class Experiment:
             self.data.sizes > 0, (self.clone_group + 1) * len(self.data.samples) + self.data.clone_sample + 1, 0
         )
 
-    @one_blas_thread()
-    def fit(self) -> RateFit:
-        """Fit the background, then the groups."""
+    def deal(self, n_folds: int, rng: np.random.Generator) -> list[Ints]:
+        """The clones of each fold, dealt in turn within each group and sample."""
+        order = np.lexsort((rng.random(len(self.strata)), self.strata))
+        order = order[np.bincount(self.strata)[self.strata[order]] > 1]  # a lone clone is always trained on
+        return [order[fold::n_folds] for fold in range(n_folds)]
+
+    @cached_property
+    def optima(self) -> list[Optimum]:
+        """The fit to totals of the groups together, then of the background."""
         groups, everyone = self.tallies
-        background = fit_groups(self.design, everyone)
-        optima = [fit_groups(self.design, groups, self.curves_of(background)), background]
-        estimate = self.join([optimum.theta for optimum in optima], self.tallies)
+        with one_blas_thread():
+            background = fit_groups(self.design, everyone)
+            return [fit_groups(self.design, groups, self.curves_of(background)), background]
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        return self.join([optimum.theta for optimum in self.optima], self.tallies)
+
+    def fit(self) -> RateFit:
+        """The fit to totals."""
+        self.check_size()
         return RateFit(
             graph=self.graph,
             groupby=self.groupby,
             groups=np.array([*self.groups, BACKGROUND], dtype=object),
-            curves=estimate.curves,
-            initial=estimate.initial,
-            founders=estimate.founders,
-            scale=estimate.scale,
+            models=[self.model_of(self.estimate)],
+            relative=self.scale is None,
+            sampling=None if self.scale is None else Sampling.of_totals(self.data, self.design.scale),
             given_scale=self.scale,
+            handling=self.handling,
             data=self.data,
             clone_group=self.clone_group,
-            observed=np.concatenate([groups.counts, everyone.counts]) * ~self.design.absent,
+            observed=np.concatenate([tally.counts for tally in self.tallies]) * ~self.design.absent,
             options=self.options,
-            optima=optima,
-            converged=np.concatenate([optimum.converged for optimum in optima]),
-            iterations=np.concatenate([np.full(len(o.converged), o.iterations) for o in optima]),
+            converged=np.concatenate([optimum.converged for optimum in self.optima]),
+            iterations=np.concatenate([np.full(len(o.converged), o.iterations) for o in self.optima]),
         )
+
+    def model_of(self, estimate: Estimate) -> Model:
+        return Model.of_groups(self.graph.network, self.options.start_time, **vars(estimate))
 
     def curves_of(self, background: Optimum) -> RateCurves:
         """The background's rates, as the penalty on the groups' mean needs them."""
@@ -135,7 +155,7 @@ class Experiment:
         )
         return Estimate(RateCurves(self.design.knots, values), *rest)
 
-    def _check_size(self) -> None:
+    def check_size(self) -> None:
         size = self.design.size
         if size > MAX_PARAMETERS:
             raise ValueError(
@@ -158,12 +178,13 @@ class Experiment:
             )
 
 
-def check_times(times: Floats, start_time: float) -> None:
+def check_times(times: Floats, options: FitOptions) -> None:
     """Refuse sampling times from which no rates follow."""
-    if len(times) < 2:
+    start_time = options.start_time
+    if len(times) < 2 and (options.likelihood == "totals" or not times.max(initial=start_time) > start_time):
         raise ValueError(
-            f"Rates need cells from at least two times, but there is only time {listing(times)}. "
-            "Check `time_key` in `cl.pp.setup`, and that the data are not a subset of one time."
+            f"There is only time {listing(times)}. Totals need cells from at least two times, and single clones from "
+            f"one time after barcoding (`start_time`, now {start_time:g}). Check `time_key` in `cl.pp.setup`."
         )
     if not start_time <= times[0]:
         raise ValueError(

@@ -22,6 +22,7 @@ class FitOptions:
     smoothing: float | None = None
     penalties: PenaltyWeights = field(default_factory=PenaltyWeights)
     max_iterations: int = 300
+    likelihood: str = "totals"
 
     @property
     def step_limit(self) -> str:

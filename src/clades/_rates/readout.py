@@ -2,45 +2,30 @@
 
 from __future__ import annotations
 
-from typing import Protocol
-
 import numpy as np
 
 from .._types import Floats
 from .fit import RateFit
-from .model import RateCurves
-from .propagate import trajectories
+from .means import cells_per_founder
+from .model import Model, RateCurves
 
 
-class Parameters(Protocol):
-    """A fit, or its bootstrap draws along a leading axis."""
-
-    @property
-    def curves(self) -> RateCurves: ...
-    @property
-    def initial(self) -> Floats: ...
-    @property
-    def founders(self) -> Floats: ...
-    @property
-    def scale(self) -> Floats: ...
-
-
-def predicted(fit: RateFit, of: Parameters, times: Floats) -> Floats:
+def predicted(fit: RateFit, model: Model, times: Floats) -> Floats:
     """... × groups × samples × times × states, in cells in the culture; in sequenced cells if growth is relative."""
-    per_founder = trajectories(fit.network, of.curves, of.initial, fit.start_time, times)
-    cells = of.founders[..., None, None] * per_founder[..., None, :, :]
+    cells = model.founders[..., None, None] * cells_per_founder(model, times)[..., None, :, :]
     if fit.relative:
         for sample in np.unique(fit.data.library_sample):
             own = fit.data.library_sample == sample
-            log_scale = RateCurves(fit.data.library_time[own], np.log(of.scale[..., own, None]))
+            log_scale = RateCurves(fit.data.library_time[own], np.log(model.scale[..., own, None]))
             cells[..., sample, :, :] /= np.exp(log_scale.at(times))
     return cells
 
 
 def observed(fit: RateFit, times: Floats) -> Floats:
-    """Groups × samples × times × states, in the unit of ``predicted``; NaN where nothing was sampled."""
+    """Groups × samples × times × states, in the unit of ``predicted``; NaN where nothing was measured."""
     cells = np.full((len(fit.groups), len(fit.data.samples), len(times), len(fit.network.states)), np.nan)
-    counts = fit.observed if fit.relative else fit.observed * fit.scale[..., None]
+    counts = fit.observed / np.where(fit.handling.measured > 0, fit.handling.measured, np.nan)
+    counts = counts if fit.relative else counts * fit.model.scale[..., None]
     library, time = np.nonzero(np.isclose(fit.data.library_time[:, None], times))
     cells[:, fit.data.library_sample[library], time] = counts[:, library]
     return cells
@@ -48,8 +33,9 @@ def observed(fit: RateFit, times: Floats) -> Floats:
 
 def expected(fit: RateFit) -> Floats:
     """Groups × libraries × states, in sequenced cells."""
-    per_founder = trajectories(fit.network, fit.curves, fit.initial, fit.start_time, fit.data.library_time)
-    return per_founder * (fit.founders[:, fit.data.library_sample] / fit.scale)[..., None]
+    model = fit.model
+    exposure = (model.founders[:, fit.data.library_sample] / model.scale)[..., None] * fit.handling.measured
+    return cells_per_founder(model, fit.data.library_time) * exposure
 
 
 def recovery(truth: Floats, prediction: Floats, axis: int | tuple[int, ...]) -> Floats:

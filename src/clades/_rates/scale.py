@@ -25,6 +25,7 @@ class Amounts:
     # Where the dish was counted, the shares of its cells that were sequenced and put back (NaN where it was not split).
     sequenced_share: Floats | None = None
     replated_share: Floats | None = None
+    barcoded_only: bool | None = None  # whether the numbers are of barcoded cells alone
 
     def of_sample(self, sample: str, field: Field = "value") -> dict[float, float]:
         """The numbers of one sample, by time. A field that was not filled gives NaN."""

@@ -35,7 +35,10 @@ def tally_groups(data: CloneCounts, group: Ints, n_groups: int) -> Tally:
     counts, seen = data.by_group(group, n_groups), data.founders_by_group(group, n_groups)
     members = np.bincount(group[group >= 0], minlength=n_groups)
     return Tally(
-        counts, np.ones_like(counts), seen, np.zeros(n_groups) if data.totals else _unseen(data.sizes, group, members)
+        counts,
+        np.ones_like(counts),
+        seen,
+        np.zeros(n_groups) if data.totals else unseen_per_clone(data.sizes, group, members),
     )
 
 
@@ -45,7 +48,7 @@ def tally_background(data: CloneCounts) -> Tally:
     return replace(clones, counts=data.background[None], seen=data.background_founders()[None])
 
 
-def _unseen(sizes: Floats, group: Ints, members: Ints) -> Floats:
+def unseen_per_clone(sizes: Floats, group: Ints, members: Ints) -> Floats:
     """Continue the falling numbers of small clones back to size zero, as the geometric law of a birth process does."""
     sizes, group = np.rint(sizes[group >= 0]), group[group >= 0]
     smallest = sizes.min()

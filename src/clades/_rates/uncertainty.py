@@ -3,27 +3,44 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from .._types import Floats
-from .model import RateCurves
+from .means import group_curves
+from .model import Model, RateCurves
 from .resampling import Replicates
 
 
 @dataclass(frozen=True)
 class Draws:
-    """The parameters of each replicate that converged, along a first axis."""
+    """The model of each replicate that converged, along a first axis."""
 
-    curves: RateCurves  # values: draws × groups × knots × rates
-    initial: Floats  # draws × groups × states
-    founders: Floats  # draws × groups × samples
-    scale: Floats  # draws × groups × libraries
+    models: list[Model]  # by arm
+    times: Floats  # the sampled ones
     level: float  # of the intervals
     n_failed: int
     method: str = "clones"
     replicates: Replicates | None = None  # if whole mice or wells were resampled
+
+    @property
+    def model(self) -> Model:
+        (model,) = self.models
+        return model
+
+    @property
+    def n_draws(self) -> int:
+        return len(self.models[0].weight)
+
+    @cached_property
+    def curves(self) -> RateCurves:
+        """Draws × groups × knots × rates."""
+        return group_curves(self.model, self.times)
+
+    def in_arm(self, arm: int) -> Draws:
+        return replace(self, models=[self.models[arm]])
 
     def interval(self, values: Floats) -> Floats:
         """The lower and upper ends, along a first axis, of ``values`` (draws × ...).
@@ -36,9 +53,3 @@ class Draws:
             return np.array([low, high])
         widening = stdtrit(self.replicates.degrees_of_freedom().min(), tail) / ndtri(tail)
         return middle + widening * (np.array([low, high]) - middle)
-
-    def of_group(self, group: int) -> Draws:
-        """The draws of one group, which keeps its axis."""
-        curves = RateCurves(self.curves.knots, self.curves.values[:, [group]])
-        initial, founders, scale = (array[:, [group]] for array in (self.initial, self.founders, self.scale))
-        return replace(self, curves=curves, initial=initial, founders=founders, scale=scale)

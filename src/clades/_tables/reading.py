@@ -6,7 +6,6 @@ import csv
 import gzip
 import os
 import re
-import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -19,7 +18,7 @@ from typing import IO, Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from .._checks import as_list, listing, unknown
+from .._checks import as_list, listing, say, unknown
 from .._clones.labels import as_text, is_no_value, unit_named, words
 from .._types import Floats, Labels
 from .decimals import with_decimal_points
@@ -159,10 +158,9 @@ def refuse_merged(column: pd.Series, others: pd.DataFrame | None = None) -> None
 
 
 def say_read(source: Source, meanings: Mapping[str, Any]) -> None:
-    """Show what a table was taken to hold, beside the progress bars. ``TQDM_DISABLE=1`` hides both."""
-    if not os.environ.get("TQDM_DISABLE"):
-        parts = "; ".join(f"{what} {listing(as_list(found))}" for what, found in meanings.items())
-        print(f"Read {describe(source)}: {parts}.", file=sys.stderr)
+    """Show what a table was taken to hold."""
+    parts = "; ".join(f"{what} {listing(as_list(found))}" for what, found in meanings.items())
+    say(f"Read {describe(source)}: {parts}.")
 
 
 def numbers(table: pd.DataFrame, column: str, *, empty: float | None = None) -> Floats:

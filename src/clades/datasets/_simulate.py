@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from .. import _store, pp
-from .._branching import backward, gillespie, landscape, scenario
+from .._branching import backward, every_cell, landscape, scenario
 from .._branching.process import descendants, process
-from .._branching.sampling import sample_clones
-from .._checks import as_list, listing, positions, whole_number
+from .._branching.sampling import Schedule, SeenLines
+from .._checks import as_list, listing, positions, time_positions, whole_number
 from .._clones.labels import as_text, parse_times
-from .._rates.model import Network, RateCurves
+from .._rates.model import PACE_DEVIATES, PACE_SHARES, Network, RateCurves
 from .._store import layout
 from .._types import Floats, Ints, Seed
 from ._genes import simulate_genes
@@ -22,19 +22,24 @@ if TYPE_CHECKING:
 
 MAX_CLONES = 1_000_000
 MAX_CELLS = 20_000_000
-MAX_CLONE_FOLLOWED = 2_000  # mean cells; of larger clones, only the lines that are sequenced are followed
+MAX_FOLLOWED = 10**8  # cells of the whole culture; in a larger one, only the lines that are sequenced are followed
+MAX_PACE = 0.5
 
 
 def simulate(
     *,
     edges: Iterable[tuple[Any, Any]] | None = None,
     rates: Mapping[Any, Mapping[Any, Any]] | pd.DataFrame | None = None,
-    n_clones: int | Mapping[Any, int] = 100,
+    n_clones: int | Mapping[Any, int] | None = None,
     times: Iterable[float] | None = None,
     scale_factors: float | Mapping[float, float] | None = None,
     start_time: float = 0,
     root: Any = None,
     death: float | Mapping[Any, float] | None = None,
+    pace: float = 0,
+    cycle_stages: int = 1,
+    replated: Mapping[float, float] | None = None,
+    remove_sequenced: bool | None = None,
     unbarcoded: float = 0.25,
     n_genes: int = 300,
     n_priming_genes: int | None = None,
@@ -56,16 +61,25 @@ def simulate(
         :func:`clades.get.rates`. A rate is a number, ``{time: number}`` (linear in between, level beyond) or a
         function of time. Rates that are left out are zero.
     n_clones
-        Barcoded founders of each type, or ``{clone type: founders}``. Some leave no sequenced cell.
+        Barcoded founders of each type, or ``{clone type: founders}``. Some leave no sequenced cell. By default 100,
+        or 400 of each built-in type.
     times
         The sampling times. By default those of ``scale_factors``, or 2, 4 and 6.
     scale_factors
-        Cells in the culture for each sequenced cell, as one number or ``{time: number}``. By default 1.5 at the first
-        time, and higher once that would sequence more than about ten cells of a clone.
+        Cells in the culture for each sequenced cell, had none been taken before, as one number or ``{time: number}``.
+        By default 1.5 for each sampling time, and more once that would sequence over about four cells of a clone.
     start_time, root
         When, and in which state, each clone begins as one cell. By default the first state that leads to all others.
     death
         Death rates, as one number or by state. Divisions rise to keep the net growth.
+    pace
+        How much clones differ in speed: the log standard deviation of a factor on all of a clone's rates.
+    cycle_stages
+        A cell divides after this many steps. With 1 it divides at random; with 5, about as regularly as real cells.
+    replated
+        ``{time: share}`` of the dish that is put back when the culture is split. By default all that is not sequenced.
+    remove_sequenced
+        Whether a sequenced cell is gone. By default it is, unless the scale factors ask for more cells than there are.
     unbarcoded
         The share of founders without a barcode. They come on top of ``n_clones``.
     n_genes, n_priming_genes
@@ -96,11 +110,15 @@ def simulate(
     curves = [RateCurves(truth.curves.knots, values) for values in truth.curves.values]
     sizes = np.array([[_mean_size(truth, one, start, time) for time in truth.times] for one in curves])
     scale = _scale(scale_factors, truth.times, founders @ sizes, founders.sum())
+    schedule = _schedule(truth, scale, replated, remove_sequenced)
+    if not 0 <= pace <= MAX_PACE:
+        raise ValueError(f"`pace` is a log standard deviation from 0 to {MAX_PACE}, such as 0.25, not {pace!r}.")
+    clock = (pace, whole_number("cycle_stages", cycle_stages, 1, 50))
 
     counts = np.concatenate(
         [
-            _sequence(truth, one, start, n, scale, deaths, size.max(), generator)
-            for one, n, size in zip(curves, founders, sizes, strict=True)
+            _sequence(truth, one, start, n, schedule, deaths, *clock, generator)
+            for one, n in zip(curves, founders, strict=True)
         ]
     )
     clone_type = np.repeat(np.arange(len(founders)), founders)
@@ -140,7 +158,7 @@ def simulate(
 
     growth = truth.curves.values[..., network.n_edges :]
     has_exit = np.isin(np.arange(len(network.states)), network.source)
-    pp.setup(adata, clone_key="clone", time_key="day", state_key="cell_type")
+    pp.setup(adata, clone_key="clone", time_key="day", state_key="cell_type", real_clones=True)
     pp.scale_factors(adata, dict(zip(truth.times, scale, strict=True)))
     pp.state_graph(
         adata,
@@ -149,7 +167,8 @@ def simulate(
         terminal=list(network.states[~has_exit & (growth <= 0).all(axis=(0, 1))]),
         progenitors=list(network.states[has_exit & (growth >= 0).all(axis=(0, 1))]),
     )
-    _store.save(adata, layout.TRUTH, truth, params={"unbarcoded": unbarcoded, "death": deaths, "rng": rng})
+    params = {"unbarcoded": unbarcoded, "death": deaths, "pace": pace, "cycle_stages": cycle_stages}
+    _store.save(adata, layout.TRUTH, truth, params=params | {"replated": schedule.onward[:, 0, 0], "rng": rng})
     return adata
 
 
@@ -158,6 +177,8 @@ def _truth(
 ) -> scenario.Truth:
     if not len(times) or not times[0] >= start_time or times[-1] == start_time:
         raise ValueError(f"`times` ({listing(times)}) must follow `start_time` ({start_time:g}).")
+    if n_clones is None:
+        n_clones = 400 if edges is None and rates is None else 100
     by_type = {as_text(group): n for group, n in n_clones.items()} if isinstance(n_clones, Mapping) else None
     if edges is not None:
         edges = [tuple(as_text(state) for state in as_list(edge)) for edge in edges]
@@ -193,7 +214,7 @@ def _mean_size(truth: scenario.Truth, curves: RateCurves, start: int, time: floa
 
 def _scale(given: Any, times: Floats, culture: Floats, n_founders: int) -> Floats:
     if given is None:
-        scale = np.maximum(1.5, (culture / n_founders / 10).round(1))
+        scale = np.maximum(1.5 * len(times), (culture / n_founders / 4).round(1))
     elif isinstance(given, Mapping):
         by_time = dict(zip(parse_times(given), given.values(), strict=True))
         scale = np.array([by_time.get(time, np.nan) for time in times], dtype=float)
@@ -211,21 +232,50 @@ def _scale(given: Any, times: Floats, culture: Floats, n_founders: int) -> Float
     return scale
 
 
+def _schedule(truth: scenario.Truth, scale: Floats, replated: Any, remove_sequenced: bool | None) -> Schedule:
+    """A scale factor allows for the cells taken before, so later libraries are larger shares of what is left."""
+    kept = np.full(len(scale), np.nan)
+    if replated:
+        kept[time_positions(parse_times(replated), truth.times)] = list(replated.values())
+    destroys = bool(replated) or (1 / scale).sum() <= 1 if remove_sequenced is None else remove_sequenced
+    sequenced, left = 1 / scale, 1.0
+    for i, time in enumerate(truth.times):
+        sequenced[i] /= left
+        kept[i] = 1 - sequenced[i] if np.isnan(kept[i]) else kept[i]
+        if not -1e-9 <= kept[i] <= 1 - sequenced[i] + 1e-9 or (replated and not destroys):
+            raise ValueError(
+                f"At time {time:g}, {sequenced[i]:.0%} of the dish would be sequenced and {max(kept[i], 0):.0%} put "
+                "back. Raise `scale_factors`, or change `replated` or `remove_sequenced`."
+            )
+        left *= max(kept[i], 1e-300) if destroys else 1
+    by_state = np.ones(len(truth.network.states))
+    return Schedule.of(truth.times, np.outer(sequenced, by_state), np.outer(kept.clip(min=0), by_state), destroys)
+
+
 def _sequence(
     truth: scenario.Truth,
     curves: RateCurves,
     start: int,
     n_clones: int,
-    scale: Floats,
+    schedule: Schedule,
     death: Floats,
-    mean_size: float,
+    spread: float,
+    n_stages: int,
     rng: np.random.Generator,
 ) -> Ints:
     """Clones × times × states, sequenced."""
-    network, times = truth.network, truth.times
-    if mean_size > MAX_CLONE_FOLLOWED:
-        initial = np.eye(len(network.states))[start]
-        return sample_clones(network, curves, initial, n_clones, truth.start_time, times, scale, death, rng)
-    events = process(network, curves, truth.start_time, times, death)
-    cells = gillespie.run(events, np.full(n_clones, start), rng, times=times).counts
-    return rng.binomial(cells.astype(np.int64), 1 / scale[:, None]).astype(np.int32)
+    paces = np.exp(spread * PACE_DEVIATES)
+    sizes = [
+        max(_mean_size(truth, RateCurves(curves.knots, curves.values * f), start, t) for t in truth.times)
+        for f in paces
+    ]
+    events = process(truth.network, curves, truth.start_time, truth.times, death)
+    if n_clones * (sizes @ PACE_SHARES) <= MAX_FOLLOWED:
+        pace = np.exp(spread * rng.standard_normal(n_clones).clip(-3, 3))
+        return every_cell.follow(events, schedule, start, pace, n_stages, rng)
+    if spread or n_stages > 1:
+        raise ValueError(
+            f"`pace` and `cycle_stages` follow every cell, and a type would have more than {MAX_FOLLOWED:,}. "
+            "Lower `n_clones` or the growth."
+        )
+    return SeenLines(events, schedule).sample(np.full(n_clones, start), rng)

@@ -20,6 +20,7 @@ from ._graph import edge_evidence as edge_evidence
 from ._graph import state_graph as state_graph
 from ._meta_clones import clone_counts as clone_counts
 from ._meta_clones import clone_embedding as clone_embedding
+from ._meta_clones import memberships as memberships
 from ._meta_clones import meta_clones as meta_clones
 from ._prediction import encoder_metrics as encoder_metrics
 from ._prediction import expression_metrics as expression_metrics
@@ -33,6 +34,7 @@ from ._progeny import expected_progeny as expected_progeny
 from ._progeny import extinction as extinction
 from ._progeny import lineage_tree as lineage_tree
 from ._progeny import newick as newick
+from ._progeny import simulated_clones as simulated_clones
 from ._quality import barcoding as barcoding
 from ._quality import clone_overlap as clone_overlap
 from ._quality import clone_sizes as clone_sizes
@@ -43,6 +45,7 @@ from ._rates import counts as counts
 from ._rates import metrics as metrics
 from ._rates import rates as rates
 from ._rates import scale_factors as scale_factors
+from ._rates import turnover as turnover
 from ._signatures import ranked_genes as ranked_genes
 from ._signatures import rate_genes as rate_genes
 from ._signatures import signature_expression as signature_expression
@@ -50,5 +53,6 @@ from ._steps import params as params
 from ._truth import true_rates as true_rates
 from ._uncertainty import comparisons as comparisons
 from ._uncertainty import cross_validation as cross_validation
+from ._uncertainty import group_differences as group_differences
 from ._uncertainty import heterogeneity as heterogeneity
 from ._uncertainty import rate_draws as rate_draws

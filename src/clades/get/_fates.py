@@ -9,8 +9,9 @@ import pandas as pd
 from .. import _store
 from .._branching.membership import Assignment
 from .._branching.study import Simulation, mean_and_error
-from .._checks import positions, warn
+from .._checks import positions
 from .._store import layout
+from .._store.fits import load_simulation
 from .._types import Data, Floats
 from ._tidy import grid
 
@@ -25,8 +26,10 @@ def fates(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     -------
     A row for each ``group``, ``start`` and ``state``, with:
 
-    - ``probability``: the share of trials in which the state ever held ``min_cells`` cells, and ``se``, its Monte
-      Carlo standard error;
+    - ``observed``: the share of the group's real clones that have a sequenced cell in that state, and ``simulated``,
+      the same among simulated clones that were sampled and filtered like them, whatever the ``start``;
+    - ``probability``: the share of all founders, seen or not, whose clone ever held ``min_cells`` cells of the state,
+      and ``se``, its Monte Carlo standard error;
     - ``mean_divisions`` and ``mean_arrival``: divisions along the lineage of the state's first cell, and when it
       appeared, over the trials in which it did (NaN if in none);
     - ``reached``: the exact chance of at least one such cell;
@@ -37,6 +40,9 @@ def fates(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     table = _by_state(result)
     n, appeared = result.settings.n_trials, result.divisions >= 0
     probability = result.realised.mean(axis=2)
+    for name, shares in (("observed", result.observed), ("simulated", result.seen)):
+        if shares is not None:
+            table[name] = np.broadcast_to(shares[:, None], probability.shape).ravel()
     table["probability"] = probability.ravel()
     table["mean_divisions"] = mean_and_error(result.divisions, appeared, axis=2)[0].ravel()
     table["se"] = np.sqrt(probability * (1 - probability) / n).ravel()
@@ -63,7 +69,7 @@ def potency(adata: Data, *, threshold: float = 0.1, key: str = layout.DEFAULT_KE
         raise ValueError(f"`threshold` is a share of the trials, above 0 and at most 1, not {threshold!r}.")
     result = load_simulation(adata, key)
     realised, names = result.realised[..., result.is_fate], result.states[result.is_fate]
-    table = grid({"group": result.groups}, {"start": result.states[result.settings.starts]})
+    table = grid(group_columns(result), {"start": result.states[result.settings.starts]})
     # How many founders come to nothing is the least certain part of a fit, so potency does not rest on it.
     productive = realised.any(axis=3).mean(axis=2)
     common = realised.mean(axis=2) >= np.maximum(threshold * productive, MIN_REALISED)[..., None]
@@ -86,7 +92,7 @@ def divisions(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     group, start, trial, state = np.nonzero(appeared)
     return pd.DataFrame(
         {
-            "group": result.groups[group],
+            **{name: labels[group] for name, labels in group_columns(result).items()},
             "start": result.states[result.settings.starts][start],
             "trial": trial,
             "state": result.states[state],
@@ -108,12 +114,17 @@ def division_comparisons(adata: Data, *, reference: Any = None, key: str = layou
     ``se`` and ``log2_fold_change``; ``arrival_difference`` and ``arrival_se``; and ``ci_low, ci_high``.
     """
     result = load_simulation(adata, key)
-    first, second = np.triu_indices(len(result.groups), 1)
+    groups = pd.unique(result.groups)
+    first, second = np.triu_indices(len(groups), 1)
     if reference is not None:
-        fixed = positions("group", str(reference), result.groups)[0]
-        first = np.delete(np.arange(len(result.groups)), fixed)
+        fixed = positions("group", str(reference), groups)[0]
+        first = np.delete(np.arange(len(groups)), fixed)
         second = np.full_like(first, fixed)
-    table = _by_state(result, {"group1": result.groups[first], "group2": result.groups[second]})
+    first, second = (
+        np.add.outer(np.arange(0, len(result.groups), len(groups)), end).ravel() for end in (first, second)
+    )
+    arms = {} if result.arms is None else {"arm": result.arms[first]}
+    table = _by_state(result, {"group1": result.groups[first], "group2": result.groups[second], **arms})
     mean, error = mean_and_error(result.divisions, result.divisions >= 0, axis=2)
     table["difference"] = (mean[first] - mean[second]).ravel()
     table["se"] = np.hypot(error[first], error[second]).ravel()
@@ -161,17 +172,13 @@ def assignment_accuracy(adata: Data, *, by_group: bool = False, key: str = layou
     return table.assign(**{name: table[name] / table["n_cells"] for name in sums}).reset_index(drop=True)
 
 
-def load_simulation(adata: Data, key: str) -> Simulation:
-    """The stored trials."""
-    result = _store.load(adata, (layout.SIMULATION, key), Simulation)
-    if _store.is_subset(adata, (layout.SIMULATION, key)):
-        warn("These fates were simulated before cells were dropped. Fit and simulate again for this subset's own.")
-    return result
+def group_columns(result: Simulation) -> dict[str, np.ndarray]:
+    return {"group": result.groups} | ({} if result.arms is None else {"arm": result.arms})
 
 
 def _by_state(result: Simulation, groups: dict[str, np.ndarray] | None = None) -> pd.DataFrame:
     starts = result.states[result.settings.starts]
-    return grid(groups or {"group": result.groups}, {"start": starts}, {"state": result.states})
+    return grid(groups or group_columns(result), {"start": starts}, {"state": result.states})
 
 
 def _interval(result: Simulation, draws: Floats) -> Floats:

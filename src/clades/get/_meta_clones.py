@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 
 from .. import _store
-from .._clones.lineage import Lineage
-from .._clones.meta import MetaClones
+from .._clones.meta import MetaClones, embed_groups
+from .._rates.fit import RateFit
 from .._store import layout
-from .._types import Data
+from .._store.experiments import stored_mixture, stored_rows
+from .._types import Data, Floats, Ints, Labels
 
 
 def meta_clones(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -16,28 +17,55 @@ def meta_clones(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     Returns
     -------
     A row for each meta-clone: ``meta_clone``, ``clones``, ``cells`` and ``stability``. Stability is the mean Jaccard
-    index with the best match when a random 80% of the clones is clustered anew. Near 1, the meta-clone is a group of
-    its own; under about 0.6 it is one of many ways to cut a continuum. It is NaN once a meta-clone is merged or
-    split by hand.
+    index with the best match from other starts of the mixture, or when a random 80% of the clones is clustered anew.
+    Near 1, the meta-clone is a group of its own; under about 0.6 it is one of many ways to cut a continuum.
+
+    The types of a mixture also have ``weight``, their share of all founders; ``pace_spread``, the log standard
+    deviation of their clones' speed; and ``certainty``, the mean probability that their clones are of that type.
+    What was fitted is NaN once a meta-clone is merged or split by hand.
     """
-    result, clones = _clustered(adata, key)
-    table = clones.groupby("meta_clone", observed=True).agg(
+    fit, (clones, label, stability) = stored_mixture(adata, key), _stored(adata, key)
+    members = _members(adata, key, clones, label)
+    table = members.groupby("meta_clone", observed=True).agg(
         clones=("clone", "size"), cells=("cells", "sum"), made_as=("made_as", "first"), parts=("made_as", "nunique")
     )
-    shares = clones.groupby("made_as")["meta_clone"].nunique()
+    shares = members.groupby("made_as")["meta_clone"].nunique()
     intact = (table.pop("parts") == 1) & (table["made_as"].map(shares) == 1)
-    table["stability"] = np.where(intact, result.stability[table.pop("made_as")], np.nan)
+    made_as = table.pop("made_as")
+    for name, values in ({"stability": stability} | ({} if fit is None else _of_types(fit))).items():
+        table[name] = np.where(intact, values[made_as], np.nan)
     return table.reset_index().astype({"meta_clone": str})
 
 
+def memberships(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
+    """Clones × meta-clones: the probability that a clone is of each type. Clusters from Leiden give 0 or 1.
+
+    Renamed meta-clones have their new names, and merged ones their sum.
+    """
+    fit, (clones, label, stability) = stored_mixture(adata, key), _stored(adata, key)
+    members, shares = _members(adata, key, clones, label), np.eye(len(stability))[label]
+    if fit is not None and fit.types is not None:
+        shares = fit.types.memberships.astype(float) @ np.eye(len(stability))[fit.types.group]
+    moved = pd.crosstab(members["made_as"], members["meta_clone"], normalize="index")
+    shares = shares[members["row"]][:, moved.index] @ moved.to_numpy()
+    names = pd.Index(moved.columns.astype(str), name="meta_clone")
+    return pd.DataFrame(shares / shares.sum(axis=1, keepdims=True), pd.Index(members["clone"]), names)
+
+
 def clone_embedding(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
-    """Two coordinates for each clustered clone. Clones with the same counts lie on one point.
+    """Two coordinates for each clone of a meta-clone. Clones with the same counts lie on one point.
 
     Returns
     -------
     A row for each clone: ``clone``, ``meta_clone``, ``cells``, ``x`` and ``y``.
     """
-    return _clustered(adata, key)[1].drop(columns="made_as").astype({"meta_clone": str})
+    fit, (clones, label, _) = stored_mixture(adata, key), _stored(adata, key)
+    table = _members(adata, key, clones, label)
+    if fit is None:
+        places = _store.load(adata, (layout.META_CLONES, key), MetaClones).embedding[table["row"]]
+    else:
+        places = embed_groups(fit.data.by_time()[table["row"].to_numpy()], table["made_as"].to_numpy())
+    return table.drop(columns=["made_as", "row"]).assign(x=places[:, 0], y=places[:, 1]).astype({"meta_clone": str})
 
 
 def clone_counts(adata: Data, *, groupby: str | None = None) -> pd.DataFrame:
@@ -78,32 +106,41 @@ def clone_counts(adata: Data, *, groupby: str | None = None) -> pd.DataFrame:
     return table
 
 
-def _clustered(adata: Data, key: str) -> tuple[MetaClones, pd.DataFrame]:
-    """The clustered clones that still have cells, under the names that ``obs`` now gives their meta-clones."""
-    result = _store.load(adata, (layout.META_CLONES, key), MetaClones)
+def _stored(adata: Data, key: str) -> tuple[Labels, Ints, Floats]:
+    """The stored clones, the meta-clone that each was given, and the meta-clones' stability."""
+    if (fit := stored_mixture(adata, key)) is None or fit.types is None:
+        result = _store.load(adata, (layout.META_CLONES, key), MetaClones)
+        return result.clones, result.label, result.stability
+    return fit.data.clones, fit.clone_group, fit.types.stability[: len(fit.groups) - 1]
+
+
+def _of_types(fit: RateFit) -> dict[str, Floats]:
+    assert fit.types is not None
+    model, known = fit.models[0], fit.clone_group >= 0
+    founders, group = model.founders[:-1].sum(axis=1), fit.clone_group[known]
+    return {
+        "weight": founders / founders.sum(),
+        "pace_spread": model.by_group(model.weight * model.spread[:, 1], axis=0),
+        "certainty": np.bincount(group, fit.types.memberships[known].max(axis=1)) / np.bincount(group),
+    }
+
+
+def _members(adata: Data, key: str, stored: Labels, label: Ints) -> pd.DataFrame:
+    """The stored clones that still have cells, under the names that ``obs`` now gives their meta-clones."""
     cells = _store.lineage(adata)
     counts = cells.counts()
     group, groups = _store.clone_groups(adata, cells, layout.keyed(layout.META_CLONE, key))
-    row = _stored_rows(result, cells, counts.samples[counts.clone_sample])
-    shown = (row >= 0) & (group >= 0)
-    table = pd.DataFrame(
+    row = stored_rows(stored, counts)
+    shown = (row >= 0) & (group >= 0) & (label[row] >= 0)
+    return pd.DataFrame(
         {
             "clone": cells.clones[shown],
             "meta_clone": pd.Categorical.from_codes(group[shown], list(groups)),
             "cells": _whole_if_possible(counts.sizes[shown]),
-            "x": result.embedding[row[shown], 0],
-            "y": result.embedding[row[shown], 1],
-            "made_as": result.label[row[shown]],
+            "made_as": label[row[shown]],
+            "row": row[shown],
         }
     )
-    return result, table
-
-
-def _stored_rows(result: MetaClones, cells: Lineage, samples: np.ndarray) -> np.ndarray:
-    """A clone's name has its sample in front only while another sample shares it, which subsetting can end."""
-    stored = pd.Index(result.clones)
-    plain = stored.get_indexer(cells.clones)
-    return np.where(plain >= 0, plain, stored.get_indexer(samples + ":" + cells.clones))
 
 
 def _whole_if_possible(cells: np.ndarray) -> np.ndarray:

@@ -6,16 +6,61 @@ import numpy as np
 import pandas as pd
 
 from .. import _store
-from .._branching import backward, study, tree
+from .._branching import backward, checking, study, tree
+from .._branching.observed import processes
 from .._checks import listing, positions, whole_number
+from .._estimators import simulated
+from .._parallel import threads
 from .._rates.fit import RateFit
 from .._store import layout
+from .._store.fits import load_fit, load_simulation, stored_fit
 from .._types import Data, Floats, Seed
-from ._fates import load_simulation
+from ._fates import group_columns
 from ._tidy import grid
 
 TREE_TRIES = 500
 MAX_TREE_EVENTS = 200_000
+MAX_SIMULATED_CELLS = 50_000_000
+
+
+def simulated_clones(
+    adata: Data, n_clones: int | None = None, *, rng: Seed = 0, key: str = layout.DEFAULT_KEY
+) -> pd.DataFrame:
+    """Clones from the fit, sampled and filtered as the real ones were. Set them beside :func:`clone_counts`.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`clades.tl.fit_rates`.
+    n_clones
+        How many, in all groups together. By default as many as there are real ones.
+    rng
+        Seed or generator.
+    key
+        The name of the fit.
+
+    Returns
+    -------
+    A row for each count above zero: ``group, clone, time, state, cells``, with ``sample`` and ``arm`` if there are
+    several. Like a real one, a clone is put in its likeliest meta-clone, whichever type it came from.
+    """
+    fit = load_fit(adata, key)[0]
+    n_real = fit.data.founders[fit.clone_group >= 0].sum()
+    most = int(MAX_SIMULATED_CELLS * n_real / fit.data.sizes[fit.clone_group >= 0].sum()) + 1
+    n_clones = min(round(n_real), most) if n_clones is None else whole_number("n_clones", n_clones, 1, most)
+    with threads(None):
+        clones, group = simulated.simulated_clones(fit, n_clones, np.random.default_rng(rng))
+    entries = clones.matrix.tocoo()
+    library, state = np.divmod(entries.col, len(clones.states))
+    table = pd.DataFrame({"group": fit.groups[group[entries.row]], "clone": entries.row})
+    if len(clones.samples) > 1:
+        table["sample"] = clones.samples[clones.library_sample[library]]
+    if clones.arms is not None:
+        table["arm"] = np.array([None, *clones.arms.names])[clones.library_dish[library]]
+    table = table.assign(
+        time=clones.library_time[library], state=clones.states[state], cells=entries.data.astype(np.int64)
+    )
+    return table.sort_values(["clone", "time"], kind="stable", ignore_index=True)
 
 
 def expected_progeny(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -26,19 +71,19 @@ def expected_progeny(adata: Data, times: Any = None, *, key: str = layout.DEFAUL
     result, fit = _load(adata, key)
     times, starts = _times(adata, result, fit, times), result.settings.starts
     cells = _exactly(backward.expected_progeny, result, fit, times)
-    table = grid({"group": fit.groups}, {"start": result.states[starts]}, {"time": times}, {"state": result.states})
+    table = grid(group_columns(result), {"start": result.states[starts]}, {"time": times}, {"state": result.states})
     return table.assign(cells=cells.ravel())
 
 
 def extinction(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     """The exact chance that a founder's clone has died out: ``group, start, time, probability``.
 
-    ``times`` are by default the sampled ones. Without known death rates this is a lower bound. A living clone can
+    ``times`` are by default the sampled ones. For a fit to totals this is a lower bound. A living clone can
     also be missed by the sampling: see size 0 in :func:`clone_size_check`.
     """
     result, fit = _load(adata, key)
     times, starts = _times(adata, result, fit, times), result.settings.starts
-    table = grid({"group": fit.groups}, {"start": result.states[starts]}, {"time": times})
+    table = grid(group_columns(result), {"start": result.states[starts]}, {"time": times})
     return table.assign(probability=1 - _exactly(backward.survival, result, fit, times).ravel())
 
 
@@ -56,17 +101,12 @@ def clone_size_check(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFr
     data, keys = fit.data, ["group", "time", "size"]
     table = result.sizes.set_index(keys)["share"].to_frame("simulated").assign(observed=np.nan)
     if not data.totals:
-        n_libraries = len(data.library_time)
-        sizes = data.matrix @ np.repeat(np.eye(n_libraries), len(data.states), axis=0)
-        sizes[data.clone_sample[:, None] != data.library_sample] = np.nan
-        members = [*(fit.clone_group == group for group in range(len(fit.groups) - 1)), slice(None)]
-        shares = [
-            study.size_shares(sizes[rows], data.library_time, 1).assign(group=g) for g, rows in enumerate(members)
-        ]
-        both = {"simulated": table["simulated"], "observed": pd.concat(shares).set_index(keys)["share"]}
+        real = checking.size_shares(data, fit.clone_group, len(fit.groups) - 1)
+        both = {"simulated": table["simulated"], "observed": real.set_index(keys)["share"]}
         table = pd.DataFrame(both).fillna(0.0)
     table = table.sort_index().reset_index()
-    return table.assign(group=fit.groups[table["group"]])[[*keys, "observed", "simulated"]]
+    labels = {name: values[table["group"]] for name, values in group_columns(result).items()}
+    return table.assign(**labels)[[*labels, "time", "size", "observed", "simulated"]]
 
 
 def lineage_tree(
@@ -74,6 +114,7 @@ def lineage_tree(
     *,
     group: Any = "background",
     start: Any = None,
+    arm: Any = None,
     max_events: int = 100,
     surviving: bool = True,
     rng: Seed = 0,
@@ -85,8 +126,8 @@ def lineage_tree(
     ----------
     adata
         Data after :func:`clades.tl.simulate`, whose death rates and end time apply.
-    group, start
-        Whose rates to follow, and the founder's state (by default the simulation's first).
+    group, start, arm
+        Whose rates to follow, the founder's state (by default the simulation's first), and the arm of a split culture.
     max_events
         The tree is cut at the time of this event, if the simulation has not ended by then.
     surviving
@@ -105,10 +146,16 @@ def lineage_tree(
     result, fit = _load(adata, key)
     founder = result.settings.starts[0] if start is None else positions("state", str(start), result.states)[0]
     end = np.array([result.settings.end_time])
-    process = study.group_process(fit, positions("group", str(group), fit.groups)[0], end, result.settings.death)
+    model = fit.models[
+        0 if arm is None else positions("arm", arm, [] if fit.data.arms is None else fit.data.arms.names)[0]
+    ]
+    shares, _, kinds = zip(
+        *processes([model], positions("group", str(group), fit.groups)[0], end, result.settings.death), strict=True
+    )
     max_events = whole_number("max_events", max_events, 1, MAX_TREE_EVENTS)
     generator = np.random.default_rng(rng)
     for _ in range(TREE_TRIES if surviving else 1):
+        process = kinds[generator.choice(len(kinds), p=np.divide(shares, sum(shares))) if len(kinds) > 1 else 0]
         clone = tree.grow(process, result.states, founder, max_events, generator)
         if (clone["event"] == "alive").any():
             break
@@ -120,6 +167,7 @@ def newick(
     *,
     group: Any = "background",
     start: Any = None,
+    arm: Any = None,
     max_events: int = 100,
     surviving: bool = True,
     rng: Seed = 0,
@@ -130,13 +178,15 @@ def newick(
     Nodes are named ``'<state>_<node>'``, branch lengths are times, and a differentiation is a node with one child.
     """
     return tree.to_newick(
-        lineage_tree(adata, group=group, start=start, max_events=max_events, surviving=surviving, rng=rng, key=key)
+        lineage_tree(
+            adata, group=group, start=start, arm=arm, max_events=max_events, surviving=surviving, rng=rng, key=key
+        )
     )
 
 
 def _load(adata: Data, key: str) -> tuple[study.Simulation, RateFit]:
     result = load_simulation(adata, key)
-    return result, _store.load(adata, (layout.RATES, result.fit_key), RateFit)
+    return result, stored_fit(adata, result.fit_key)
 
 
 def _times(adata: Data, result: study.Simulation, fit: RateFit, times: Any) -> Floats:
@@ -152,6 +202,5 @@ def _times(adata: Data, result: study.Simulation, fit: RateFit, times: Any) -> F
 
 def _exactly(answer: Any, result: study.Simulation, fit: RateFit, times: Floats) -> Floats:
     """Groups × starts × times × ...: an exact answer by starting state, for a process that ends at each time."""
-    settings, groups = result.settings, range(len(fit.groups))
-    values = [[answer(study.group_process(fit, g, t, settings.death)) for t in times[:, None]] for g in groups]
-    return np.array(values)[:, :, settings.starts].swapaxes(1, 2)
+    values = [study.exactly(answer, fit.models, time, result.settings.death) for time in times[:, None]]
+    return np.moveaxis(np.array(values)[:, :, result.settings.starts], 0, 2)

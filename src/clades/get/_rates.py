@@ -1,18 +1,21 @@
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .. import _store
-from .._checks import listing, warn
 from .._rates import readout
 from .._rates.fit import RateFit
+from .._rates.means import over_cells
+from .._rates.model import Model
 from .._rates.objective import deviance
 from .._rates.scale import EVERY_SAMPLE, Amounts
 from .._rates.uncertainty import Draws
 from .._store import layout
+from .._store.fits import fit_times, load_fit
 from .._types import Data, Floats
 from ._tidy import grid, rate_columns
 
@@ -34,12 +37,15 @@ def rates(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -> p
     Returns
     -------
     Columns ``group, time, source, target, rate, supported, relative``, and ``ci_low, ci_high`` after
-    :func:`clades.tl.bootstrap`. Where ``source == target`` the rate is net growth. ``supported`` is false where fewer
+    :func:`clades.tl.bootstrap`. Where ``source == target`` the rate is net growth. A type's rates are those of its
+    median clone, and a group's are the mean over its cells. ``supported`` is false where fewer
     than 4 cells of the source were sequenced at the nearest sampled time. ``relative`` is true on growth that was
     fitted without scale factors: it is the excess over the mean growth of the culture.
     """
-    fit, draws = load_fit(adata, key)
-    times = fit_times(adata, fit, times)
+    return by_arm(adata, key, times, _rates)
+
+
+def _rates(fit: RateFit, draws: Draws | None, times: Floats, _: int) -> pd.DataFrame:
     table = grid({"group": fit.groups}, {"time": times}, rate_columns(fit.network))
     table["rate"], table["supported"] = fit.curves.at(times).ravel(), fit.supported(times).ravel()
     table["relative"] = fit.relative & (table["source"] == table["target"])
@@ -50,6 +56,43 @@ def rates(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -> p
         edges = low[..., : fit.network.n_edges]
         edges[edges < NO_FLOW / (fit.times[-1] - fit.start_time)] = 0
         table["ci_low"], table["ci_high"] = _around(table["rate"], low, high)
+    return table
+
+
+def turnover(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
+    """Each group's division and death apart, per cell and unit of time. Their difference is net growth.
+
+    Takes the arguments of :func:`rates`.
+
+    Returns
+    -------
+    Columns ``group, time, state, division, death, supported``, and after :func:`clades.tl.bootstrap` the intervals
+    ``division_ci_low, division_ci_high, death_ci_low, death_ci_high``. ``supported`` is false where the prior decides
+    how net growth is split, or where the state has too few cells. A fit to totals supports none, and gives the least
+    division and death that its growth allows.
+    """
+    return by_arm(adata, key, times, _turnover)
+
+
+def _turnover(fit: RateFit, draws: Draws | None, times: Floats, arm: int) -> pd.DataFrame:
+    def both(model: Model) -> dict[str, Floats]:
+        states = np.arange(len(fit.network.states))
+        growth, death = (
+            over_cells(model, values, states, fit.times).at(times) for values in (model.growth, model.death)
+        )
+        death = np.maximum(death, -growth)
+        return {"division": growth + death, "death": death}
+
+    table = grid({"group": fit.groups}, {"time": times}, {"state": fit.network.states})
+    table = table.assign(**{name: values.ravel() for name, values in both(fit.model).items()})
+    is_known = np.zeros(1, dtype=bool)
+    if fit.types is not None and fit.types.is_turnover_known is not None and not fit.relative:
+        is_known = fit.types.is_turnover_known[
+            (times > (np.inf if fit.split_time is None else fit.split_time)) * (arm + 1)
+        ]
+    table["supported"] = (fit.supported(times)[..., fit.network.n_edges :] & is_known).ravel()
+    for name, drawn in ({} if draws is None else both(draws.model)).items():
+        table[f"{name}_ci_low"], table[f"{name}_ci_high"] = _around(table[name], *draws.interval(drawn))  # type: ignore[union-attr]
     return table
 
 
@@ -64,16 +107,20 @@ def counts(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -> 
     ``ci_low, ci_high`` after :func:`clades.tl.bootstrap`. ``observed`` is NaN at times that were not sampled. Without
     scale factors ``relative`` is true, and both counts are in sequenced cells.
     """
-    fit, draws = load_fit(adata, key)
-    times = fit_times(adata, fit, times)
+    return by_arm(adata, key, times, _counts)
+
+
+def _counts(fit: RateFit, draws: Draws | None, times: Floats, _: int) -> pd.DataFrame:
     table = grid({"group": fit.groups}, {"sample": fit.data.samples}, {"time": times}, {"state": fit.network.states})
     table["observed"], table["predicted"] = (
         readout.observed(fit, times).ravel(),
-        readout.predicted(fit, fit, times).ravel(),
+        readout.predicted(fit, fit.model, times).ravel(),
     )
     table["relative"] = fit.relative
     if draws is not None:
-        bounds = [draws.interval(readout.predicted(fit, draws.of_group(g), times)) for g in range(len(fit.groups))]
+        bounds = [
+            draws.interval(readout.predicted(fit, draws.model.of_group(g), times)) for g in range(len(fit.groups))
+        ]
         table["ci_low"], table["ci_high"] = _around(table["predicted"], *np.concatenate(bounds, axis=1).clip(min=0))
     return _without_lone_sample(table, fit)
 
@@ -86,7 +133,10 @@ def metrics(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     Columns ``group, time, recovery, correlation, deviance, cells``: the paper's recovery rate in percent (Eq. 9) and
     correlation over states (Eq. 10), the Poisson deviance, and the sequenced cells.
     """
-    fit = load_fit(adata, key)[0]
+    return by_arm(adata, key, None, _metrics)
+
+
+def _metrics(fit: RateFit, *_: Any) -> pd.DataFrame:
     expected, libraries = readout.expected(fit), fit.data
     table = grid(
         {"group": fit.groups}, {"sample": libraries.samples[libraries.library_sample], "time": libraries.library_time}
@@ -102,7 +152,8 @@ def convergence(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     """How each group's fit ended: ``group, converged, iterations, clones, founders, cells``.
 
     ``clones`` are the barcodes seen, ``founders`` the cells that the group is taken to start from, and ``cells`` those
-    sequenced. After :func:`clades.tl.bootstrap`, ``replicates`` converged and ``failed_replicates`` did not.
+    sequenced. A fit to single clones adds the number of ``starts``, and whether they found the same types.
+    After :func:`clades.tl.bootstrap`, ``replicates`` converged and ``failed_replicates`` did not.
     """
     fit, draws = load_fit(adata, key)
     clones = np.bincount(fit.clone_group + 1, fit.data.founders, len(fit.groups))
@@ -112,11 +163,13 @@ def convergence(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
             "converged": fit.converged,
             "iterations": fit.iterations,
             "clones": np.append(clones[1:], clones.sum()).round().astype(int),
-            "founders": fit.founders.sum(axis=1),
+            "founders": fit.models[0].founders.sum(axis=1),
             "cells": fit.observed.sum(axis=(1, 2)),
         }
     )
-    return table if draws is None else table.assign(replicates=len(draws.initial), failed_replicates=draws.n_failed)
+    if fit.types is not None:
+        table = table.assign(starts=1 + len(fit.types.shortfalls), starts_agree=fit.types.do_starts_agree)
+    return table if draws is None else table.assign(replicates=draws.n_draws, failed_replicates=draws.n_failed)
 
 
 def scale_factors(adata: Data) -> pd.DataFrame:
@@ -127,27 +180,16 @@ def scale_factors(adata: Data) -> pd.DataFrame:
     return table if len(set(stored.sample) - {EVERY_SAMPLE}) > 1 else table.drop(columns="sample")
 
 
-def load_fit(adata: Data, key: str) -> tuple[RateFit, Draws | None]:
-    """A fit, and its bootstrap draws if there are any."""
-    fit = _store.load(adata, (layout.RATES, key), RateFit)
-    if _store.is_subset(adata, (layout.RATES, key)):
-        warn("These rates were fitted before cells were dropped. Run `cl.tl.fit_rates` again for this subset's own.")
-    has_draws = _store.exists(adata, (layout.BOOTSTRAP, key))
-    return fit, _store.load(adata, (layout.BOOTSTRAP, key), Draws) if has_draws else None
-
-
-def fit_times(adata: Data, fit: RateFit, times: Any) -> Floats:
-    """The times that a user asks for, within the range that was fitted."""
-    if times is None:
-        return fit.times
-    times = _store.read_times(adata, times)
-    outside = (times < fit.start_time - 1e-9) | (times > fit.times[-1] + 1e-9)
-    if outside.any() or not len(times):
-        raise ValueError(
-            f"The fit covers the times from {fit.start_time:g} to {fit.times[-1]:g}, not [{listing(times[outside])}]. "
-            "Ask for times in that range."
-        )
-    return times.clip(fit.start_time, fit.times[-1])
+def by_arm(
+    adata: Data, key: str, times: Any, table: Callable[[RateFit, Draws | None, Floats, int], pd.DataFrame]
+) -> pd.DataFrame:
+    """One ``table`` for each arm, with the column ``arm`` if the culture was split. Up to the split they agree."""
+    fit, draws = load_fit(adata, key)
+    times = fit_times(adata, fit, times)
+    tables = [table(fit.in_arm(arm), draws and draws.in_arm(arm), times, arm) for arm in range(fit.data.n_arms)]
+    for one, name in zip(tables, [] if fit.data.arms is None else fit.data.arms.names, strict=False):
+        one.insert(list(one).index("group") + 1, "arm", name)
+    return pd.concat(tables, ignore_index=True)
 
 
 def _around(estimate: pd.Series, low: Floats, high: Floats) -> tuple[Floats, Floats]:

@@ -18,7 +18,7 @@ from .._store import layout
 from .._types import Data
 
 _FORMULA = r"[=@].|[+-].*[(|!]"
-_NOT_TABLES = ("clone_adata", "newick")  # of the functions in `get` that need only the data
+_NOT_TABLES = ("clone_adata", "newick", "simulated_clones")  # of the functions in `get` that need only the data
 
 
 def write_csv(

@@ -14,8 +14,8 @@ from .. import _store
 from .._branching.walk import transition_matrix
 from .._checks import listing, warn
 from .._store import layout
+from .._store.fits import load_fit
 from .._types import Data
-from ..get._rates import load_fit
 from ..tl._assign_meta_clones import cell_groups
 
 

@@ -11,8 +11,9 @@ import pandas as pd
 from .. import _store, get
 from .._checks import as_list, positions
 from .._clones.labels import BACKGROUND
-from .._rates.fit import MIN_SUPPORT, RateFit
+from .._rates.fit import MIN_SUPPORT
 from .._store import layout
+from .._store.fits import stored_fit
 from .._types import Data, Floats
 from . import _style
 
@@ -25,7 +26,7 @@ class Fitted:
 
     def __init__(self, adata: Data, key: str) -> None:
         self.adata, self.key = adata, key
-        self.fit = _store.load(adata, (layout.RATES, key), RateFit)
+        self.fit = stored_fit(adata, key)
         self.growth = "Relative net growth" if self.fit.relative else "Net growth"
         self.group_kind = "Meta-clone" if self.fit.groupby == layout.META_CLONE else _style.text(self.fit.groupby)
 

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -86,6 +87,7 @@ def scale_factors(
         if fold_expansion is not None:
             values *= initial_cells or data.background_founders()[data.library_sample]
         record = Amounts(samples, data.library_time, values / cells, *shares)
+        record = replace(record, barcoded_only=isinstance(sequenced, str) and sequenced == "barcoded")
     _refuse_fewer_than_sequenced(record, name)
     _store.save(adata, layout.SCALE_FACTORS, record, params={"source": name, "split": replated is not None})
     return adata if copy else None

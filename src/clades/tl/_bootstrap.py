@@ -1,18 +1,21 @@
 from __future__ import annotations
 
-from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from .. import _store
 from .._checks import one_of, warn, whole_number
-from .._rates import bootstrap as resampled
+from .._estimators import Resampling, estimator
+from .._parallel import threads
 from .._rates.experiment import Experiment
 from .._rates.fit import RateFit
 from .._rates.resampling import Replicates
 from .._store import layout
+from .._store.fits import load_whole_fit
 from .._types import Data, Seed
+
+MAX_STORED_RATES = 5 * 10**8
 
 
 def bootstrap(
@@ -30,8 +33,8 @@ def bootstrap(
 ) -> Data | None:
     """Put intervals on every rate and trajectory of a fit.
 
-    They carry the noise between clones, and the uncertainty of the founders and of the shrinkage: a rate that the data
-    cannot determine gets a wide interval.
+    They carry the noise between clones, and the uncertainty of their types, of the founders and of the shrinkage: a
+    rate that the data cannot determine gets a wide interval.
 
     Parameters
     ----------
@@ -40,8 +43,8 @@ def bootstrap(
     n_boot
         The number of replicates.
     method
-        Resample ``"clones"``, or the ``"entries"`` of each group's table as the paper does (Eq. 8). By default clones,
-        unless only group totals exist.
+        Resample ``"clones"``, or the ``"entries"`` of each group's table as the paper does for a fit to totals
+        (Eq. 8). By default clones, unless only group totals exist.
     replicate_key
         An ``obs`` column of mice, wells or other units that hold whole clones. They are resampled instead of clones.
     level
@@ -74,8 +77,12 @@ def bootstrap(
     if chosen == "entries" and replicate_key is not None:
         raise ValueError('`replicate_key` resamples the clones of each replicate, so it needs `method="clones"`.')
     replicates = None if replicate_key is None else _replicates(adata, fit, replicate_key)
-    replicator = resampled.Replicator(fit, chosen, replicates, _networks(fit, device))
-    draws = resampled.bootstrap(replicator, n_boot, level, n_jobs, rng)
+    if n_boot > (most := MAX_STORED_RATES // sum(m.type_curves.values.size + m.death.size for m in fit.models)):
+        raise ValueError(f"`n_boot` can be at most {most:,} for a fit of this size; the draws are kept in memory.")
+    with threads(n_jobs):
+        draws = estimator(fit.options, device=device).draws(
+            fit, Resampling(n_boot, chosen, replicates, level, n_jobs, rng)
+        )
     _store.save(
         adata,
         (layout.BOOTSTRAP, key),
@@ -89,24 +96,6 @@ def bootstrap(
     if draws.n_failed:
         warn(f"{draws.n_failed} of {n_boot} replicates did not converge, and are left out of the intervals.")
     return adata if copy else None
-
-
-def load_whole_fit(adata: Data, key: str) -> RateFit:
-    """A fit, provided that ``adata`` still holds all the cells that it was made from."""
-    fit = _store.load(adata, (layout.RATES, key), RateFit)
-    if _store.is_subset(adata, (layout.RATES, key)):
-        raise ValueError(
-            "Cells have been dropped since the rates were fitted. Run `cl.tl.fit_rates` on this subset first."
-        )
-    return fit
-
-
-def _networks(fit: RateFit, device: str) -> resampled.Refine | None:
-    if fit.options.mode != "neural":
-        return None
-    from .._neural.replicates import refit_replicates
-
-    return partial(refit_replicates, device=device)
 
 
 def _replicates(adata: Data, fit: RateFit, replicate_key: str) -> Replicates:

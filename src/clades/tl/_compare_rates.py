@@ -1,23 +1,28 @@
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .. import _store
-from .._checks import one_of, whole_number
+from .._checks import unknown, whole_number
+from .._clones.labels import as_text
 from .._clones.meta import Clustering, MetaClones
 from .._comparing import compare
-from .._comparing.null import NullExperiment, NullModel
+from .._comparing.kinds import mix_and_rates
+from .._comparing.null import Clusters, NullExperiment, NullModel
 from .._comparing.overall import overall_tests
-from .._parallel import run_batches, seeds
+from .._estimators import estimator
+from .._parallel import run_batches, seeds, threads
 from .._rates.experiment import Experiment
 from .._rates.fit import RateFit
 from .._rates.uncertainty import Draws
 from .._store import layout
+from .._store.experiments import meta_clone_key, stored_mixture
+from .._store.fits import fit_times, load_whole_fit, stored_draws
 from .._types import Data, Floats, Ints, Seed
-from ..get._rates import fit_times
-from ._bootstrap import bootstrap, load_whole_fit
+from ._bootstrap import bootstrap
 
 MAX_COMPARISONS = 5_000_000
 
@@ -25,9 +30,11 @@ MAX_COMPARISONS = 5_000_000
 def compare_rates(
     adata: Data,
     *,
-    against: Literal["pairs", "background"] = "pairs",
+    against: Any = "pairs",
     times: Any = None,
-    min_difference: float = 0.1,
+    alpha: float = 0.05,
+    min_ratio: float = 1.25,
+    min_difference: float = 0,
     clustered: bool | None = None,
     replicate_key: str | None = None,
     n_null: int = 100,
@@ -38,22 +45,25 @@ def compare_rates(
 ) -> Data | None:
     """Test which rates differ between groups, and whether the clones differ by more than chance at all.
 
-    Groups that you gave are compared by the bootstrap distribution of their difference. Meta-clones were made by
-    clustering the very counts that are tested, so a difference must also exceed those between the meta-clones of
-    simulated experiments in which all clones share their rates.
+    Groups are compared by the bootstrap distribution of their difference. If they were made by clustering the very
+    counts that are tested, a difference must also exceed those between the clusters of simulated experiments in which
+    all clones share their rates.
 
     Parameters
     ----------
     adata
         Data after :func:`clades.tl.fit_rates`. :func:`clades.tl.bootstrap` is run if it is missing.
     against
-        Compare all ``"pairs"`` of groups, or each group with the ``"background"``.
+        Compare all ``"pairs"`` of groups, and of arms; each group with the ``"background"`` or with the group named;
+        or, within each group, each arm with the arm named.
     times
         By default, the sampled times.
-    min_difference
-        A smaller difference is not called, nor is one that rests on fewer than 4 cells: its adjusted p is 1.
+    alpha, min_ratio, min_difference
+        A difference is ``called`` if its adjusted p is under ``alpha``, it rests on 4 cells in each group, and it is
+        this large. For growth, the ratio is that of the cells that the two rates would give over the experiment.
     clustered
-        Whether the groups come from clustering these counts. By default, true for ``groupby="meta_clone"``.
+        Whether the groups come from clustering these counts. By default, true for meta-clones, unless
+        they are the types of this fit.
     replicate_key
         An ``obs`` column of mice or wells, passed to the bootstrap. By default, the one that the bootstrap had.
     n_null
@@ -73,85 +83,108 @@ def compare_rates(
     :func:`clades.get.heterogeneity`.
     """
     adata = adata.copy() if copy else adata
-    one_of("value of `against`", against, ("pairs", "background"))
     n_null = whole_number("n_null", n_null, 19)
-    if not 0 <= min_difference < np.inf:
-        raise ValueError(f"`min_difference` must be zero or more, not {min_difference!r}.")
+    for name, value, low, high in (
+        ("alpha", alpha, 0, 1),
+        ("min_ratio", min_ratio, 1, np.inf),
+        ("min_difference", min_difference, 0, np.inf),
+    ):
+        if not low <= value < high:
+            raise ValueError(f"`{name}` must be at least {low}{f' and under {high}' * (high == 1)}, not {value!r}.")
     fit = load_whole_fit(adata, key)
     times = fit_times(adata, fit, times)
-    clustering = _clustering(adata, fit, clustered)
-    first, second = _pairs(fit, against, len(times))
-    boot_seed, null_seed, shuffle_seed = seeds(rng, 3)
-    params = {"against": against, "min_difference": min_difference, "n_null": n_null, "rng": rng}
+    clusters = _clusters(adata, fit, clustered, times)
+    first, second = _pairs(fit, as_text(against), len(times))
+    boot_seed, null_seed, shuffle_seed, fit_seed = seeds(rng, 4)
+    calling = compare.Calling(alpha, min_ratio, min_difference, fit.times[-1] - fit.start_time)
     with _store.all_or_nothing(adata):
-        draws = _draws(adata, key, replicate_key, n_jobs, boot_seed)
+        draws, arms = _draws(adata, fit, key, replicate_key, n_jobs, boot_seed), range(fit.data.n_arms)
         null: list[NullExperiment] = []
-        if not fit.relative and (clustering or not fit.data.totals):
-            model = NullModel.of(fit, clustering, times)
-            null = run_batches(model, seeds(null_seed, n_null), size=5, n_jobs=n_jobs, label="Null experiments")
-        pval = compare.direct_pvalues(fit, draws, first, second, times)
-        if clustering:
+        with threads(n_jobs):
+            makers = estimator(fit.options).null_clones(fit, fit_seed) if clusters or not fit.data.totals else None
+        if makers is not None:
+            work = NullModel(*makers, clusters)
+            tasks, label = seeds(null_seed, n_null), "Null experiments"
+            null = run_batches(work, tasks, size=5, n_jobs=n_jobs, label=label, in_threads=clusters is None)
+        pairs = compare.Pairs(
+            fit.network,
+            first,
+            second,
+            rates=np.concatenate([fit.in_arm(arm).curves.at(times) for arm in arms]),
+            drawn=np.concatenate([draws.in_arm(arm).curves.at(times) for arm in arms], axis=1),
+            enough=np.concatenate([fit.in_arm(arm).supported(times) for arm in arms]),
+            draws=draws,
+            n_groups=len(fit.groups),
+        )
+        by_time, over_time = pairs.at_each_time(), pairs.over_time()
+        if clusters:
             contrasts = [n.contrasts for n in null if n.contrasts is not None]
-            pval = np.maximum(pval, compare.clustered_pvalues(_contrasts(fit, times), first, second, contrasts))
-        rates, enough = fit.curves.at(times), fit.supported(times)
-        difference, supported = rates[first] - rates[second], enough[first] & enough[second]
-        low, high = compare.intervals(draws, first, second, times)
+            by_chance = compare.clustered_pvalues(clusters.observed(), first, second, contrasts)
+            by_time["pval"] = np.maximum(by_time["pval"], by_chance)
+            over_time["pval"] = np.maximum(
+                over_time["pval"], (len(times) * by_chance.min(axis=1, keepdims=True)).clip(max=1)
+            )
         record = compare.Comparisons(
             first,
             second,
             times,
-            difference,
-            ci_low=np.minimum(low, difference),
-            ci_high=np.maximum(high, difference),
-            pval=pval,
-            pval_adj=compare.adjusted(pval, supported, np.abs(difference) >= min_difference),
-            supported=supported,
-            overall=overall_tests(fit, null, bool(clustering), draws.replicates, np.random.default_rng(shuffle_seed)),
+            **calling.finish(by_time, fit.network),
+            overall=overall_tests(fit, null, bool(clusters), draws.replicates, np.random.default_rng(shuffle_seed)),
+            over_time=pd.DataFrame({name: v.ravel() for name, v in calling.finish(over_time, fit.network).items()}),
+            kinds=None if clusters else mix_and_rates(fit, draws, first, second),
         )
-        params["clustered"] = bool(clustering)
+        params = {"against": against, "alpha": alpha, "min_ratio": min_ratio, "min_difference": min_difference}
+        params |= {"n_null": n_null, "rng": rng, "clustered": bool(clusters)}
         _store.save(adata, (layout.COMPARISONS, key), record, params=params, parents=[(layout.BOOTSTRAP, key)])
     return adata if copy else None
 
 
-def _clustering(adata: Data, fit: RateFit, clustered: bool | None) -> Clustering | None:
-    is_meta = fit.groupby == layout.META_CLONE
-    if not (is_meta if clustered is None else clustered):
+def _clusters(adata: Data, fit: RateFit, clustered: bool | None, times: Floats) -> Clusters | None:
+    key = meta_clone_key(adata, fit.groupby)
+    is_meta = key is not None or fit.groupby == layout.META_CLONE
+    if not (is_meta and not fit.are_types if clustered is None else clustered):
         return None
-    if fit.relative:
+    if fit.relative or fit.data.arms is not None or len(fit.times) < 2:
         raise ValueError(
-            "Meta-clones are tested against simulated clones, which cannot be simulated without scale factors. Give "
-            "them with `cl.pp.scale_factors`, or fit groups that do not come from the counts, such as genotypes."
+            "Clusters are tested against simulated clones, which needs scale factors, two times and no arms. Give "
+            "`cl.pp.scale_factors`, fit the default meta-clones, or fit groups such as genotypes."
         )
-    is_ours = is_meta and _store.exists(adata, layout.META_CLONES)
-    return _store.load(adata, layout.META_CLONES, MetaClones).settings if is_ours else Clustering()
+    settings = Clustering()
+    if key is not None and stored_mixture(adata, key) is None:
+        settings = _store.load(adata, (layout.META_CLONES, key), MetaClones).settings
+    clusters = Clusters(Experiment.of(fit), settings, times)
+    clusters.observed()  # solved once, before it is sent to the workers
+    return clusters
 
 
 def _pairs(fit: RateFit, against: str, n_times: int) -> tuple[Ints, Ints]:
-    n = len(fit.groups) - 1
-    if against == "background":
-        return np.arange(n), np.full(n, n)
-    if n < 2:
+    """Groups count on through the arms."""
+    n, arms = len(fit.groups) - 1, [] if fit.data.arms is None else list(fit.data.arms.names)
+    index = np.arange(fit.data.n_arms * (n + 1)).reshape(-1, n + 1)
+    if against == "pairs":
+        (a, b), (c, d) = np.triu_indices(n, 1), np.tril_indices(len(arms), -1)
+        first, second = np.append(index[:, a], index[c, :n]), np.append(index[:, b], index[d, :n])
+    elif against in fit.groups:
+        control = list(fit.groups).index(against)
+        first, second = np.broadcast_arrays(index[:, np.setdiff1d(np.arange(n), control)], index[:, [control]])
+    elif against in arms:
+        first, second = np.broadcast_arrays(np.delete(index, arms.index(against), axis=0), index[arms.index(against)])
+    else:
+        raise ValueError(unknown("value of `against`", against, ["pairs", *fit.groups[::-1], *arms]))
+    if not first.size and not fit.are_types:
         raise ValueError(f'{fit.groupby!r} has one group. Fit another `groupby`, or pass `against="background"`.')
-    if (size := n * (n - 1) // 2 * n_times * fit.network.n_rates) > MAX_COMPARISONS:
+    if (size := first.size * n_times * fit.network.n_rates) > MAX_COMPARISONS:
         raise ValueError(
             f"That would be {size:,} comparisons; the limit is {MAX_COMPARISONS:,}. "
-            'Pass `against="background"` or fewer `times`.'
+            "Name a control in `against`, or pass fewer `times`."
         )
-    first, second = np.triu_indices(n, 1)
-    return first, second
+    return first.ravel(), second.ravel()
 
 
-def _draws(adata: Data, key: str, replicate_key: str | None, n_jobs: int | None, rng: Seed) -> Draws:
+def _draws(adata: Data, fit: RateFit, key: str, replicate_key: str | None, n_jobs: int | None, rng: Seed) -> Draws:
     ref = (layout.BOOTSTRAP, key)
     before = _store.params(adata, ref) if _store.exists(adata, ref) else {}
     if not before or replicate_key not in (None, before["replicate_key"]):
         kept = {name: before[name] for name in ("n_boot", "level") if name in before}
         bootstrap(adata, replicate_key=replicate_key, n_jobs=n_jobs, rng=rng, key=key, **kept)
-    return _store.load(adata, ref, Draws)
-
-
-def _contrasts(fit: RateFit, times: Floats) -> Floats:
-    """The groups' rates as the null experiments measure them; for a neural fit, those of its smooth start."""
-    experiment = Experiment.of(fit)
-    curves = experiment.design.estimate(fit.optima[0].theta, experiment.tallies[0]).curves
-    return np.where(fit.supported(times)[:-1], fit.network.contrast_scale(curves.at(times)), np.nan)
+    return stored_draws(adata, key, fit)

@@ -9,15 +9,16 @@ import pandas as pd
 
 from .. import _store
 from .._checks import as_list, time_positions, warn, whole_number
-from .._comparing import validation
-from .._parallel import run_batches
+from .._estimators import Estimator, Fold, estimator
+from .._parallel import run_batches, threads
 from .._rates.experiment import Experiment
-from .._rates.fit import RateFit
 from .._rates.graph import build_graph
 from .._rates.options import FitOptions
 from .._store import layout
+from .._store.experiments import INPUTS, read_experiment
+from .._store.fits import stored_fit
 from .._types import Data, Seed
-from ._fit_rates import INPUTS, read_experiment
+from ._fit_rates import default_likelihood, fit_of
 
 STORED_GRAPH = "current"
 
@@ -69,26 +70,36 @@ def cross_validate(
     Writes ``uns["clades"]["cross_validation"][key]``; read it with :func:`clades.get.cross_validation`.
     """
     adata = adata.copy() if copy else adata
-    options, fitted_by, neural = FitOptions(), layout.META_CLONE, None
-    if _store.exists(adata, (layout.RATES, key)):
-        fit = _store.load(adata, (layout.RATES, key), RateFit)
-        options, fitted_by, neural = fit.options, fit.groupby, _store.params(adata, (layout.RATES, key))["neural"]
-    groupby = groupby or fitted_by
-    by_mode = [replace(options, mode=mode) for mode in dict.fromkeys(as_list(modes))]
+    ref, modes = (layout.RATES, key), list(dict.fromkeys(as_list(modes)))
+    fit, neural = (
+        (stored_fit(adata, key), _store.params(adata, ref)["neural"]) if _store.exists(adata, ref) else (None, None)
+    )
+    groupby = groupby or (layout.META_CLONE if fit is None else fit.groupby)
+    cells = _store.lineage(adata)
+    options = FitOptions(likelihood=default_likelihood(adata, cells, groupby)) if fit is None else fit.options
+    options = replace(options, likelihood="totals") if "neural" in modes else options
+    by_mode, n_founders = (
+        [replace(options, mode=mode) for mode in modes],
+        None if fit is None else fit.handling.n_founders,
+    )
     if not by_mode or STORED_GRAPH in (graphs or {}):
         raise ValueError(f"Name at least one mode in `modes`, and no graph {STORED_GRAPH!r}, which is the stored one.")
+    n_folds = whole_number("n_folds", n_folds, 2)
     with _store.all_or_nothing(adata):
-        stored = read_experiment(adata, groupby, options, rng)
+        if fit is None or fit.groupby != groupby or _store.is_subset(adata, ref):
+            with threads(n_jobs):
+                fit = fit_of(adata, cells, groupby, replace(options, mode="smooth"), n_founders, rng)
+        stored = read_experiment(adata, cells, groupby, options, n_founders)
         candidates = {STORED_GRAPH: stored} | {str(n): _with_edges(stored, e) for n, e in (graphs or {}).items()}
-        held_out = _held_out(adata, stored, hold_out, whole_number("n_folds", n_folds, 2), rng)
+        held_out = _held_out(adata, stored, hold_out, n_folds, rng)
         names, folds = [], []
         for name, experiment in candidates.items():
             for choice in by_mode:
                 names += [(choice.mode, name, i) for i in range(len(held_out))]
-                folds += [
-                    validation.Fold(replace(experiment, options=choice), neural=neural, **part) for part in held_out
-                ]
-        scores = run_batches(validation.score, folds, size=1, n_jobs=n_jobs, label="Cross-validation")
+                method = estimator(choice, fit, neural)
+                folds += [(method, Fold(replace(experiment, options=choice), **part)) for part in held_out]
+        in_threads = "neural" not in modes
+        scores = run_batches(_scores, folds, size=1, n_jobs=n_jobs, label="Cross-validation", in_threads=in_threads)
         rows = [(*name, *scored) for name, scored in zip(names, scores, strict=True)]
         table = pd.DataFrame(rows, columns=["mode", "graph", "fold", "deviance", "recovery", "converged"])
         params = {"modes": modes, "hold_out": hold_out, "n_folds": len(held_out), "groupby": groupby, "rng": rng}
@@ -97,6 +108,10 @@ def cross_validate(
     if not table["converged"].all():
         warn(f"{(~table['converged']).sum()} of {len(table)} fits did not converge, so their scores may be too poor.")
     return adata if copy else None
+
+
+def _scores(folds: list[tuple[Estimator, Fold]]) -> list[tuple[float, float, bool]]:
+    return [method.score(fold) for method, fold in folds]
 
 
 def _with_edges(stored: Experiment, edges: Iterable[tuple[str, str]] | pd.DataFrame) -> Experiment:
@@ -113,7 +128,7 @@ def _held_out(adata: Data, stored: Experiment, hold_out: Any, n_folds: int, rng:
             raise ValueError('These data are group totals, so there are no clones to hold out. Pass `hold_out="time"`.')
         if n_folds > (n_clones := (stored.clone_group >= 0).sum()):
             raise ValueError(f"There are only {n_clones} clones for {n_folds} folds. Lower `n_folds`.")
-        return [{"clones": clones} for clones in validation.deal(stored, n_folds, np.random.default_rng(rng))]
+        return [{"clones": clones} for clones in stored.deal(n_folds, np.random.default_rng(rng))]
     if len(sampled) < 3:
         raise ValueError('Holding out a time needs at least three sampled times. Pass `hold_out="clones"`.')
     times = sampled[1:-1] if kind == "time" else sampled[time_positions(_store.read_times(adata, hold_out), sampled)]

@@ -11,8 +11,8 @@ from .._rates.model import StateGraph
 from .._signatures import statistics
 from .._signatures.records import RankedGenes, RateGenes, Selection
 from .._store import layout
+from .._store.fits import fit_times, load_fit
 from .._types import Data, Ints
-from ..get._rates import fit_times, load_fit
 from ..get._signatures import read_cells
 
 MIN_UNITS = 3  # on each side of a comparison

@@ -12,6 +12,7 @@ from ... import __version__, _store, get
 from ..._clones.lineage import Lineage
 from ..._rates.fit import MIN_SUPPORT
 from ..._store import layout
+from ..._store.experiments import stored_mixture
 from ..._types import Data
 from .._fitted import Fitted
 from .fits import simulations
@@ -51,7 +52,12 @@ def _of_data(adata: Data, cells: Lineage) -> Iterator[str]:
         f"We analysed {cells.weight.sum():,.0f} cells in {len(cells.states)} states, sampled at the times "
         f"{series((f'{time:g}' for time in cells.times), len(cells.times))}, with clades {__version__}."
     )
-    if _store.exists(adata, layout.META_CLONES):
+    if stored_mixture(adata, layout.DEFAULT_KEY) is not None:
+        yield (
+            "Clones were modelled as a mixture of branching processes, and each was given its likeliest type. "
+            f"The types, or meta-clones, numbered {len(get.meta_clones(adata))}."
+        )
+    elif _store.exists(adata, layout.META_CLONES):
         used = get.params(adata, "meta_clones")
         transformed = "" if used["transform"] == "none" else f"{used['transform']}-transformed "
         yield (
@@ -94,7 +100,7 @@ def _of_fit(fitted: Fitted) -> Iterator[str]:
         null = f", and against {used['n_null']} reclustered simulations with shared rates" if used["clustered"] else ""
         yield (
             f"Groups were compared by the bootstrap distribution of their differences{null}, with Benjamini-Hochberg "
-            f"correction; differences under {used['min_difference']:g} were not called."
+            f"correction; small differences were not called."
         )
     for name in simulations(fitted):
         used = get.params(adata, "simulate", key=name)

@@ -1,0 +1,82 @@
+"""Gathering what a fit starts from, and the mixture behind stored meta-clones."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from .._clones.lineage import CloneCounts, Lineage
+from .._rates.experiment import Experiment, check_times
+from .._rates.fit import RateFit
+from .._rates.graph import check_graph
+from .._rates.handling import Handling
+from .._rates.model import StateGraph
+from .._rates.options import FitOptions
+from .._rates.scale import Amounts
+from .._types import Data, Ints, Labels
+from . import codec, layout
+from .cells import clone_groups
+from .results import exists, keys, load
+
+INPUTS = (layout.SETUP, layout.SCALE_FACTORS, layout.STATE_GRAPH)
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Meta-clones that are the types of a fit. Those from clustering are stored as ``MetaClones``, and have no fit."""
+
+    fit: RateFit | None
+
+
+def read_experiment(
+    data: Data, cells: Lineage, groupby: str | None, options: FitOptions, n_founders: float | None = None
+) -> Experiment:
+    """Without ``groupby``, all clones are one group."""
+    counts = cells.counts()
+    check_times(counts.times, options)
+    graph = load(data, layout.STATE_GRAPH, StateGraph)
+    check_graph(graph, counts.states)
+    counts = counts.on_states(graph.network.states)
+    scale, handling = None, replace(Handling.unknown(counts), n_founders=n_founders)
+    if exists(data, layout.SCALE_FACTORS):
+        amounts = load(data, layout.SCALE_FACTORS, Amounts)
+        scale, sequenced, replated = (
+            amounts.by_library(counts, "scale factor", field)
+            for field in ("value", "sequenced_share", "replated_share")
+        )
+        handling = replace(handling, sequenced=sequenced, replated=replated, barcoded_only=bool(amounts.barcoded_only))
+    group: Ints = np.zeros(len(counts.clones), dtype=np.int64)
+    groups = np.array(["0"], dtype=object)
+    if groupby is not None:
+        group, groups = clone_groups(data, cells, groupby)
+    return Experiment.checked(graph, counts, scale, groupby or layout.META_CLONE, groups, group, options, handling)
+
+
+def meta_clone_key(data: Data, column: str) -> str | None:
+    """The key of the stored meta-clones that wrote ``column``."""
+    return next((key for key in keys(data, layout.META_CLONES) if layout.keyed(layout.META_CLONE, key) == column), None)
+
+
+def stored_mixture(data: Data, key: str | None) -> RateFit | None:
+    """The fit behind these meta-clones, if there is one."""
+    if key is None or not exists(data, (layout.META_CLONES, key)):
+        return None
+    return load(data, (layout.META_CLONES, key), Mixture).fit
+
+
+def is_fit_of(fit: RateFit, experiment: Experiment) -> bool:
+    """Whether ``fit`` was made from the same counts, graph, scale and options, whatever the groups."""
+    both = ([one.graph, one.data, one.scale, one.handling, one.options] for one in (Experiment.of(fit), experiment))
+    return len({codec.digest(codec.encode(inputs)) for inputs in both}) == 1
+
+
+def stored_rows(stored: Labels, counts: CloneCounts) -> Ints:
+    """Where each clone stands among ``stored`` ones, or -1.
+
+    A clone's name has its sample in front only while another sample shares it, which subsetting can end.
+    """
+    index = pd.Index(stored)
+    plain = index.get_indexer(counts.clones)
+    return np.where(plain >= 0, plain, index.get_indexer(counts.samples[counts.clone_sample] + ":" + counts.clones))
