@@ -87,8 +87,8 @@ def test_the_counts_of_the_dish_are_kept(reopen):
     adata = set_up([1, 1, 2])
     cl.pp.scale_factors(adata, total_cells={1: 10, 2: 20}, replated={1: 5})
     stored, data = _store.load(reopen(adata), _store.layout.SCALE_FACTORS, Amounts), _store.lineage(adata).counts()
-    assert stored.by_library(data, "factor").tolist() == [5, 40]
-    assert stored.by_library(data, "share", "sequenced_share").tolist() == [0.2, 0.05]
-    np.testing.assert_array_equal(stored.by_library(data, "share", "replated_share"), [0.5, np.nan])
+    assert stored.by_state(data, "factor")[:, 0].tolist() == [5, 40]
+    assert stored.by_state(data, "share", "sequenced_share")[:, 0].tolist() == [0.2, 0.05]
+    np.testing.assert_array_equal(stored.by_state(data, "share", "replated_share")[:, 0], [0.5, np.nan])
     cl.pp.scale_factors(adata, {1: 1, 2: 1})
     assert _store.load(adata, _store.layout.SCALE_FACTORS, Amounts).sequenced_share is None

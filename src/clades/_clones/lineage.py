@@ -50,6 +50,11 @@ class CloneCounts:
         return np.zeros_like(self.library_sample) if self.library_arm is None else self.library_arm + 1
 
     @property
+    def library_arm_name(self) -> Labels:
+        """Empty up to the split."""
+        return np.array(["", *([] if self.arms is None else self.arms.names)], dtype=object)[self.library_dish]
+
+    @property
     def times(self) -> Floats:
         """The sampled times, ascending."""
         return np.unique(self.library_time)
@@ -63,6 +68,12 @@ class CloneCounts:
     def barcoded(self) -> Floats:
         """Libraries × states: the cells that have a barcode."""
         return self.matrix.sum(axis=0).reshape(self.background.shape)
+
+    def describe(self, library: int) -> str:
+        """A library, for a message."""
+        arm, sample = self.library_arm_name[library], self.samples[self.library_sample[library]]
+        where = f" in arm {arm!r}" * bool(arm) + f" of sample {sample!r}" * (len(self.samples) > 1)
+        return f"time {self.library_time[library]:g}{where}"
 
     def background_founders(self) -> Floats:
         """By sample, the founders of all cells: the barcodes seen, over the share of cells that carry one."""
@@ -169,12 +180,19 @@ class Lineage:
         """Whether the counts are whole cells of single clones, and not totals or computed numbers."""
         return self.founders is None and not (self.weight % 1).any()
 
+    @property
+    def cell_times(self) -> Floats:
+        """NaN for a cell without one."""
+        return np.append(self.times, np.nan)[self.time]
+
     def counts(self) -> CloneCounts:
         """Count the cells that have a time and a state."""
         n_states, n_samples = len(self.states), len(self.samples)
         timed = self.time >= 0
-        pair = np.where(timed, self.time * n_samples + self.sample, 0)
-        sequenced = np.bincount(pair[timed], self.weight[timed], len(self.times) * n_samples)
+        shape = (len(self.times), n_samples, 1 if self.arms is None else 1 + len(self.arms.names))
+        dish = 0 if self.arm is None else self.arm + 1
+        pair = np.where(timed, (self.time * n_samples + self.sample) * shape[2] + dish, 0)
+        sequenced = np.bincount(pair[timed], self.weight[timed], np.prod(shape))
         known = timed & (self.state >= 0)
         labelled = np.bincount(pair[known], self.weight[known], len(sequenced))
         pairs = np.flatnonzero(labelled > 0)
@@ -187,6 +205,7 @@ class Lineage:
         everyone = known if self.background_rows is None else known & self.background_rows
         clone_sample = np.zeros(len(self.clones), dtype=np.int64)
         clone_sample[self.clone[self.clone >= 0]] = self.sample[self.clone >= 0]
+        time, sample, library_dish = np.unravel_index(pairs, shape)
         return CloneCounts(
             matrix=sparse.csr_array(entries, (len(self.clones), width)),
             background=_sums(column[everyone], self.weight[everyone], width).reshape(-1, n_states),
@@ -196,10 +215,12 @@ class Lineage:
             totals=self.founders is not None,
             states=self.states,
             samples=self.samples,
-            library_time=self.times[pairs // n_samples],
-            library_sample=pairs % n_samples,
+            library_time=self.times[time],
+            library_sample=sample.copy(),
             labelled=labelled[pairs] / sequenced[pairs],
             background_seen=self.background_seen,
+            arms=self.arms,
+            library_arm=None if self.arms is None else library_dish - 1,
         )
 
 

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import isclose
 from typing import Literal
 
 import numpy as np
 
 from .._clones.lineage import CloneCounts
-from .._types import Floats, Labels
+from .._types import Bools, Floats, Labels
 
-EVERY_SAMPLE = ""
+EVERY_SAMPLE = ""  # and every arm, or every state
 Field = Literal["value", "sequenced_share", "replated_share"]
 
 
 @dataclass(frozen=True)
 class Amounts:
-    """A positive number for each time, or for each sample and time."""
+    """A positive number for each time, and perhaps for each sample, arm and state."""
 
     sample: Labels  # EVERY_SAMPLE where one number serves all
     time: Floats
@@ -26,27 +25,33 @@ class Amounts:
     sequenced_share: Floats | None = None
     replated_share: Floats | None = None
     barcoded_only: bool | None = None  # whether the numbers are of barcoded cells alone
+    arm: Labels | None = None  # likewise, and up to the split
+    state: Labels | None = None  # where the states were sorted apart
+    split_time: float | None = None  # of the arms that the numbers were given for
 
-    def of_sample(self, sample: str, field: Field = "value") -> dict[float, float]:
-        """The numbers of one sample, by time. A field that was not filled gives NaN."""
-        rows = (self.sample == sample) | (self.sample == EVERY_SAMPLE)
-        values = np.full(len(rows), np.nan) if getattr(self, field) is None else getattr(self, field)
-        return dict(zip(self.time[rows].tolist(), values[rows].tolist(), strict=True))
+    def of_dish(self, data: CloneCounts, library: int) -> Bools:
+        """The rows, of all times, for the dish that a library was taken from."""
+        rows = np.isin(self.sample, (EVERY_SAMPLE, data.samples[data.library_sample[library]]))
+        if self.arm is not None:
+            rows &= np.isin(self.arm, (EVERY_SAMPLE, data.library_arm_name[library]))
+        if data.arms is not None:
+            rows &= (self.time > data.arms.split_time * (1 + 1e-6)) == (data.library_dish[library] > 0)
+        return rows
 
-    def by_library(self, data: CloneCounts, what: str, field: Field = "value") -> Floats:
-        """The number for each library, or an error that names the one without."""
-        values = np.empty(len(data.library_time))
-        for library, (sample, time) in enumerate(
-            zip(data.samples[data.library_sample], data.library_time, strict=True)
-        ):
-            known = [value for at, value in self.of_sample(sample, field).items() if isclose(at, time, rel_tol=1e-6)]
-            if not known:
-                where = f" of sample {sample!r}" if len(data.samples) > 1 else ""
-                raise ValueError(
-                    f"There is no {what} for time {time:g}{where}. "
-                    "Give `cl.pp.scale_factors` one for every sampled time."
-                )
-            values[library] = known[0]
+    def by_state(self, data: CloneCounts, what: str, field: Field = "value") -> Floats:
+        """Libraries × states, or an error that names the cells without a number. NaN for a state not sorted."""
+        values, given = np.full(data.background.shape, np.nan), np.zeros(data.background.shape, dtype=bool)
+        numbers = np.full(len(self.time), np.nan) if getattr(self, field) is None else getattr(self, field)
+        for library, time in enumerate(data.library_time):
+            for row in np.flatnonzero(self.of_dish(data, library) & np.isclose(self.time, time, 1e-6, 0)):
+                states = slice(None) if self.state is None or not self.state[row] else data.states == self.state[row]
+                values[library, states], given[library, states] = numbers[row], True
+        for library, state in np.argwhere(~given & (data.background > 0))[:1]:
+            lacking = f"{data.states[state]!r} at " * bool(given[library].any())
+            raise ValueError(
+                f"There is no {what} for {lacking}{data.describe(library)}. "
+                "Give `cl.pp.scale_factors` one for every sampled time."
+            )
         return values
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._checks import listing, unknown
 from .._clones.labels import BACKGROUND, column_unit, encode, encode_clones, parse_times
-from .._clones.lineage import Lineage
+from .._clones.lineage import Arms, Lineage
 from .._types import Data, Floats, Ints, Labels
 from . import layout
 from .columns import column, has_column, modalities
@@ -39,6 +39,19 @@ class Setup:
     time_values: Floats
     converted_to: str | None = None  # the unit, only where it changes the numbers that the labels say
     no_clone: Labels | None = None  # the user's own labels for cells without a barcode
+    arm_key: str | None = None  # this and the rest are from ``pp.arms``
+    split_time: float | None = None
+    arm_names: Labels | None = None
+    arm_shares: Floats | None = None
+
+    @property
+    def arms(self) -> Arms | None:
+        if self.arm_key is None or self.split_time is None or self.arm_names is None or self.arm_shares is None:
+            return None
+        return Arms(self.arm_key, self.split_time, self.arm_names, self.arm_shares)
+
+    def unsplit(self) -> Setup:
+        return replace(self, arm_key=None, split_time=None, arm_names=None, arm_shares=None)
 
     @property
     def time_mapping(self) -> dict[str, float]:
@@ -81,6 +94,8 @@ def read_lineage(data: Data, setup: Setup) -> Lineage:
             raise ValueError(f"{(sample < 0).sum():,} cells have no sample in {setup.sample_key!r}. Name or drop them.")
     weight = np.ones(data.n_obs) if setup.count_key is None else _amounts(data, setup.count_key)
     cells = Lineage(clone, time, state, sample, weight, clones, times, states, samples)
+    if setup.arms is not None:
+        cells = _in_arms(data, cells, setup.arms)
     if setup.founders_key is None:
         return _split_by_sample(cells)
     cells = _split_by_sample(_set_background_apart(cells))
@@ -95,6 +110,11 @@ def read_lineage(data: Data, setup: Setup) -> Lineage:
 
 def clone_groups(data: Data, cells: Lineage, groupby: str) -> tuple[Ints, Labels]:
     """Each clone's group (-1 for none) and the groups' labels, from a column that is constant within a clone."""
+    if cells.arms is not None and groupby == cells.arms.key:
+        raise ValueError(
+            f"{groupby!r} names the arms, and a clone has cells in several. Every group has its rates in each arm, so "
+            "leave `groupby` out: the group 'background' is all clones together."
+        )
     code, labels = encode(column(data, groupby))
     known = (cells.clone >= 0) & (code >= 0)
     group = np.full(len(cells.clones), -1)
@@ -103,8 +123,9 @@ def clone_groups(data: Data, cells: Lineage, groupby: str) -> tuple[Ints, Labels
     if len(split):
         raise ValueError(
             f"The column {groupby!r} splits {len(split):,} clones, such as {listing(cells.clones[split[:3]])}: all "
-            "cells of a clone must be in one group. Choose a clone-level column, or, if its values are separate "
-            f"cultures, pass `sample_key={groupby!r}` to `cl.pp.setup`."
+            "cells of a clone must be in one group. Choose a clone-level column. If one culture was split into its "
+            f"values, call `cl.pp.arms(adata, key={groupby!r}, split_time=...)` and leave `groupby` out. If they are "
+            f"separate cultures, pass `sample_key={groupby!r}` to `cl.pp.setup`."
         )
     used = np.unique(group[group >= 0])
     return np.where(group >= 0, np.searchsorted(used, group), -1), labels[used]
@@ -140,6 +161,22 @@ def _times(data: Data, setup: Setup) -> tuple[Ints, Floats]:
     code, labels = encode(values)
     times, index = np.unique(parse_times(labels, setup.time_mapping, setup.converted_to), return_inverse=True)
     return np.append(index, -1)[code], times
+
+
+def _in_arms(data: Data, cells: Lineage, arms: Arms) -> Lineage:
+    """An arm whose cells have all been dropped is left out."""
+    code, labels = encode(column(data, arms.key))
+    is_late = cells.cell_times > arms.split_time
+    arm = np.where(is_late, np.append(pd.Index(arms.names).get_indexer(labels), -1)[code], -1)
+    if (lost := is_late & (arm < 0)).any():
+        raise ValueError(
+            f"{lost.sum():,} cells after the split at time {arms.split_time:g} are in none of the arms "
+            f"{listing(arms.names)} of {arms.key!r}. Name or drop them, and run `cl.pp.arms` again."
+        )
+    if not len(used := np.unique(arm[is_late])):
+        return cells
+    arms = replace(arms, names=arms.names[used], shares=arms.shares[used])
+    return replace(cells, arms=arms, arm=np.where(is_late, np.searchsorted(used, arm), -1))
 
 
 def _few_labels(data: Data, key: str, what: str, limit: int) -> tuple[Ints, Labels]:

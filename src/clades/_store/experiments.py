@@ -17,8 +17,8 @@ from .._rates.options import FitOptions
 from .._rates.scale import Amounts
 from .._types import Data, Ints, Labels
 from . import codec, layout
-from .cells import clone_groups
-from .results import exists, keys, load
+from .cells import Setup, clone_groups
+from .results import exists, keys, load, params
 
 INPUTS = (layout.SETUP, layout.SCALE_FACTORS, layout.STATE_GRAPH)
 
@@ -41,17 +41,32 @@ def read_experiment(
     counts = counts.on_states(graph.network.states)
     scale, handling = None, replace(Handling.unknown(counts), n_founders=n_founders)
     if exists(data, layout.SCALE_FACTORS):
-        amounts = load(data, layout.SCALE_FACTORS, Amounts)
-        scale, sequenced, replated = (
-            amounts.by_library(counts, "scale factor", field)
-            for field in ("value", "sequenced_share", "replated_share")
+        amounts = _scale_factors(data)
+        by_state, sequenced, replated = (
+            amounts.by_state(counts, "scale factor", field) for field in ("value", "sequenced_share", "replated_share")
         )
-        handling = replace(handling, sequenced=sequenced, replated=replated, barcoded_only=bool(amounts.barcoded_only))
+        scale = np.nanmin(by_state, axis=1)
+        handling = Handling(
+            np.fmax.reduce(sequenced, axis=1),
+            np.fmax.reduce(replated, axis=1),
+            np.nan_to_num(scale[:, None] / by_state),
+            bool(amounts.barcoded_only),
+            n_founders,
+        )
     group: Ints = np.zeros(len(counts.clones), dtype=np.int64)
     groups = np.array(["0"], dtype=object)
     if groupby is not None:
         group, groups = clone_groups(data, cells, groupby)
     return Experiment.checked(graph, counts, scale, groupby or layout.META_CLONE, groups, group, options, handling)
+
+
+def _scale_factors(data: Data) -> Amounts:
+    """Factors that were worked out for other dishes than the present ones are refused."""
+    amounts, split_time = load(data, layout.SCALE_FACTORS, Amounts), load(data, layout.SETUP, Setup).split_time
+    serves_all = amounts.split_time is None and params(data, layout.SCALE_FACTORS)["source"] == "factors"
+    if amounts.split_time != split_time and not serves_all:
+        raise ValueError("The arms have changed since the scale factors were given. Run `cl.pp.scale_factors` again.")
+    return amounts
 
 
 def meta_clone_key(data: Data, column: str) -> str | None:

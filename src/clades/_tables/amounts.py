@@ -21,12 +21,17 @@ _USUAL_NAMES = {
 }
 
 
-def read_amounts(source: Source, name: str, sample_key: str | None, unit: str | None) -> list[Any]:
-    """The samples ("" if there are none), times and numbers of the table given as the argument ``name``."""
+def read_amounts(
+    source: Source, name: str, sample_key: str | None, arm_key: str | None, state_key: str, unit: str | None
+) -> list[Any]:
+    """The samples, arms and states ("" if there are none), times and numbers of the table given as ``name``."""
     table = _with_or_without_header(source, name)
-    sample = find_column(table, *([[sample_key]] if sample_key else []), CULTURES, ["condition"])
+    arm = None if arm_key is None else find_column(table, [arm_key], ["arm", "treatment"])
+    state = find_column(table, [state_key], ["state", "cell_type", "lineage"])
+    others = [column for column in table if column not in (arm, state)]
+    sample = find_column(others, *([[sample_key]] if sample_key else []), CULTURES, ["condition"])
     time = find_column(table, time_names(table))
-    free = [column for column in table if column not in (sample, time)]
+    free = [column for column in others if column not in (sample, time)]
     value = _value_column(table, free, name, n_unnamed=1 + (time is None))
     free = [column for column in free if column != value and not _meaning(column)]
     if time is None:
@@ -39,14 +44,17 @@ def read_amounts(source: Source, name: str, sample_key: str | None, unit: str | 
     is_given = table[value].notna() & ~table[value].isin(["", "NA", "-"])
     if name == "replated" and is_given.any():  # in a table of all times, blank where the culture was not split
         table = table[is_given]
-    samples = [""] * len(table) if sample is None else table[sample].fillna("").map(as_text).tolist()
-    for column in [time, *([sample] if any(samples) else [])]:
+    samples, arms, states = (
+        [""] * len(table) if column is None else table[column].fillna("").map(as_text).tolist()
+        for column in (sample, arm, state)
+    )
+    for column in [time, *([sample] if any(samples) and (arm_key is None or arm is not None) else [])]:
         if (table[column].isna() | (table[column] == "")).any():
             raise ValueError(f"The column {column!r} of the table for `{name}` has blanks. Fill in every row.")
     labels = table[time].to_numpy()
     if unit and (own := unit_named(time)) not in (None, unit):
         labels = [f"{as_text(label)} {own}" if NUMBER.fullmatch(as_text(label)) else label for label in labels]
-    return [samples, labels, numbers(table, value).tolist()]
+    return [samples, arms, states, labels, numbers(table, value).tolist()]
 
 
 def _meaning(column: str) -> list[str]:

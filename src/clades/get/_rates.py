@@ -173,10 +173,11 @@ def convergence(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
 
 
 def scale_factors(adata: Data) -> pd.DataFrame:
-    """The stored scale factors: ``time, scale_factor``, and ``sample`` if they differ between samples."""
+    """The stored scale factors: ``time, scale_factor``, and ``sample``, ``arm`` and ``state`` where they differ."""
     stored = _store.load(adata, layout.SCALE_FACTORS, Amounts)
-    table = pd.DataFrame({"sample": stored.sample, "time": stored.time, "scale_factor": stored.value})
-    table = table.sort_values(["sample", "time"], ignore_index=True)
+    labels = {name: getattr(stored, name) for name in ("sample", "arm", "state") if getattr(stored, name) is not None}
+    table = pd.DataFrame({**labels, "time": stored.time, "scale_factor": stored.value})
+    table = table.sort_values([*labels, "time"], ignore_index=True)
     return table if len(set(stored.sample) - {EVERY_SAMPLE}) > 1 else table.drop(columns="sample")
 
 

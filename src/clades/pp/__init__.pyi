@@ -1,4 +1,5 @@
 from ._add_clones import add_clones as add_clones
+from ._arms import arms as arms
 from ._call_clones import call_clones as call_clones
 from ._scale_factors import scale_factors as scale_factors
 from ._setup import setup as setup

@@ -1,23 +1,17 @@
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .. import _store
-from .._checks import listing, one_of, positions
-from .._clones.labels import as_text
+from .._checks import listing, one_of
 from .._clones.lineage import CloneCounts
-from .._rates.scale import EVERY_SAMPLE, Amounts, dilution, smallest_kept
+from .._rates.scale import Amounts, dilution, smallest_kept
 from .._store import layout
-from .._tables.amounts import read_amounts
 from .._types import Data, Floats
-
-ByTime: TypeAlias = Mapping[Any, Any] | pd.Series | pd.DataFrame | str | os.PathLike[str]
+from ._amounts import ByTime, amounts
 
 
 def scale_factors(
@@ -34,8 +28,12 @@ def scale_factors(
     """Say how many cells in the culture each sequenced cell stands for.
 
     Give one of ``factors``, ``total_cells`` and ``fold_expansion``. Each is ``{time: number}``, or
-    ``{sample: {time: number}}``, or a table or file with the columns (sample,) time and number. Without scale factors,
-    differentiation rates are still fitted, but growth is only relative.
+    ``{label: {time: number}}``, or a table or file with the columns (label,) time and number. A label is a sample, an
+    arm or a state, and labels may be nested. Without scale factors, differentiation rates are still fitted, but growth
+    is only relative.
+
+    An arm's numbers are those of its own dish. Numbers up to the split go under any other label, or none. Where states
+    were sorted apart, one that has no number at a time was not measured then.
 
     Parameters
     ----------
@@ -46,7 +44,8 @@ def scale_factors(
     total_cells
         Cells counted in the dish at each time.
     fold_expansion
-        Size of the culture at each time over its size at barcoding.
+        Size of the culture at each time over its size at barcoding, had no cells been taken. In an arm, had all
+        cells gone into it.
     initial_cells
         Size of the culture at barcoding, for ``fold_expansion``. By default, the barcodes seen over the share of
         cells that carry one.
@@ -73,20 +72,20 @@ def scale_factors(
         raise ValueError("`initial_cells` must be a positive number, and goes with `fold_expansion`.")
     data = _store.lineage(adata).counts()
     [(name, source)] = given.items()
-    record = _amounts(adata, data, name, source)
-    values = record.by_library(data, "scale factor" if name == "factors" else f"value in `{name}`")
+    record = amounts(adata, data, name, source)
+    values = record.by_state(data, "scale factor" if name == "factors" else f"value in `{name}`")
+    if record.state is not None and (replated is not None or fold_expansion is not None):
+        raise ValueError("Numbers for each state must be `factors`, or `total_cells` without `replated`.")
     if name != "factors":
-        samples = data.samples[data.library_sample]
-        cells, kept_share = _sequenced(adata, data, sequenced), np.full(len(values), np.nan)
-        shares = (cells / values, kept_share) if total_cells is not None else ()
+        cells = _sequenced(adata, data, sequenced, by_state=record.state is not None)
+        shares = [cells / values, np.full(values.shape, np.nan)] if total_cells is not None else []
         if replated is not None:
-            kept = _amounts(adata, data, "replated", replated)
-            for library, (sample, time) in enumerate(zip(samples, data.library_time, strict=True)):
-                kept_share[library] = kept.of_sample(sample).get(time, np.nan) / values[library]
-                values[library] *= dilution(record.of_sample(sample), kept.of_sample(sample), time)
+            shares[1][:], diluted = _replating(data, record, amounts(adata, data, "replated", replated))
+            values *= diluted
         if fold_expansion is not None:
-            values *= initial_cells or data.background_founders()[data.library_sample]
-        record = Amounts(samples, data.library_time, values / cells, *shares)
+            values *= initial_cells or data.background_founders()[data.library_sample, None]
+            values *= _share_of_culture(data, cells[:, 0] / values[:, 0])[:, None]
+        record = _by_library(data, [values / cells, *shares], by_state=record.state is not None)
         record = replace(record, barcoded_only=isinstance(sequenced, str) and sequenced == "barcoded")
     _refuse_fewer_than_sequenced(record, name)
     _store.save(adata, layout.SCALE_FACTORS, record, params={"source": name, "split": replated is not None})
@@ -107,12 +106,51 @@ def _refuse_fewer_than_sequenced(record: Amounts, name: str) -> None:
         )
 
 
-def _sequenced(adata: Data, data: CloneCounts, sequenced: ByTime) -> Floats:
+def _replating(data: CloneCounts, counted: Amounts, replated: Amounts) -> tuple[Floats, Floats]:
+    """Libraries × 1: the share of the dish that was put back, and how far earlier splits have diluted it."""
+    shares, diluted = np.empty((2, len(data.library_time), 1))
+    for library, time in enumerate(data.library_time):
+        cells, kept = (
+            dict(zip(one.time[rows].tolist(), one.value[rows].tolist(), strict=True))
+            for one in (counted, replated)
+            for rows in [one.of_dish(data, library)]
+        )
+        diluted[library] = dilution(cells, kept, time)
+        shares[library] = kept[time] / cells[time] if time in kept else np.nan
+    return shares, diluted
+
+
+def _share_of_culture(data: CloneCounts, taken: Floats) -> Floats:
+    """By library: the share of the culture that went into its dish, after the shares ``taken`` for sequencing."""
+    if data.arms is None:
+        return np.ones(len(taken))
+    is_early = data.library_dish == 0
+    left = 1 - np.bincount(data.library_sample, taken * is_early)[data.library_sample]
+    return np.where(is_early, 1, left.clip(min=1e-9) * data.arms.shares[data.library_dish - 1])
+
+
+def _by_library(data: CloneCounts, numbers: list[Floats], by_state: bool) -> Amounts:
+    """A row for each library, or for each of its sorted states, from arrays of libraries × states."""
+    library, state = np.nonzero(np.isfinite(numbers[0][:, : None if by_state else 1]))
+    fields: list[Any] = [values[library, state] for values in numbers]
+    return replace(
+        Amounts(data.samples[data.library_sample[library]], data.library_time[library], *fields),
+        arm=None if data.arms is None else data.library_arm_name[library],
+        state=data.states[state] if by_state else None,
+        split_time=None if data.arms is None else data.arms.split_time,
+    )
+
+
+def _sequenced(adata: Data, data: CloneCounts, sequenced: ByTime, by_state: bool) -> Floats:
+    """Libraries × states, or × 1 where the states were sequenced together. NaN for a sorted state without a cell."""
     if not isinstance(sequenced, str) or "." in sequenced:
-        return _amounts(adata, data, "sequenced", sequenced).by_library(data, "value in `sequenced`")
+        given = amounts(adata, data, "sequenced", sequenced)
+        if (given.state is not None) != by_state:
+            raise ValueError("Give both `total_cells` and `sequenced` for each state, or neither.")
+        return given.by_state(data, "value in `sequenced`")
     one_of("sequenced", sequenced, ("all", "barcoded"))
-    cells = (data.background if sequenced == "all" else data.barcoded).sum(axis=1)
-    if not cells.all():
+    of_states = data.background if sequenced == "all" else data.barcoded
+    if not (cells := of_states.sum(axis=1)).all():
         raise ValueError(f"No barcoded cells were sequenced at time {listing(data.library_time[cells == 0])}.")
     # Small clones may only have lost their label. Their cells are then still among all cells.
     only_clones = sequenced == "barcoded" or np.allclose(data.background, data.barcoded)
@@ -122,35 +160,4 @@ def _sequenced(adata: Data, data: CloneCounts, sequenced: ByTime) -> Floats:
             "cells left are fewer than were sequenced. Give the numbers sequenced at each time, as "
             f"`sequenced={{time: cells}}`. The data hold {listing(cells)}."
         )
-    return cells / data.labelled
-
-
-def _amounts(adata: Data, data: CloneCounts, name: str, source: ByTime) -> Amounts:
-    sample, time, raw = (list(column) for column in _columns(adata, name, source))
-    value = pd.to_numeric(pd.Series(raw, dtype=object), errors="coerce").to_numpy(dtype=float)
-    record = Amounts(np.array([as_text(s) for s in sample], dtype=object), _store.read_times(adata, time), value)
-    for at, typed, number in zip(record.time, raw, value, strict=True):
-        if not 0 < number < np.inf:
-            raise ValueError(f"`{name}` must be a positive number at every time, but is {typed!r} at time {at:g}.")
-    named = record.sample[record.sample != EVERY_SAMPLE]
-    if len(named) and len(data.samples) == 1 and not set(named) & set(data.samples):
-        raise ValueError(f"`{name}` names samples. Name their column with `cl.pp.setup(..., sample_key=...)` first.")
-    positions("sample", named, data.samples)
-    repeated = pd.MultiIndex.from_arrays([record.sample, record.time]).duplicated()
-    if repeated.any():
-        raise ValueError(f"`{name}` gives time {listing(record.time[repeated])} more than once. Keep one value.")
-    return record
-
-
-def _columns(adata: Data, name: str, source: ByTime) -> list[Any]:
-    """Samples, times and numbers, from any form that ``ByTime`` allows."""
-    if isinstance(source, Mapping | pd.Series):
-        nested = len(source) > 0 and all(isinstance(inner, Mapping) for _, inner in source.items())
-        by_sample: Any = source if nested else {EVERY_SAMPLE: source}
-        rows = [(sample, *pair) for sample, inner in by_sample.items() for pair in inner.items()]
-        return [[row[i] for row in rows] for i in range(3)]
-    if not isinstance(source, pd.DataFrame | str | os.PathLike):
-        raise TypeError(f"`{name}` must say which time each number belongs to, as in {{2: 1.08, 4: 3.16}}.")
-    return read_amounts(
-        source, name, _store.load(adata, layout.SETUP, _store.Setup).sample_key, _store.time_unit(adata)
-    )
+    return (np.where(of_states > 0, of_states, np.nan) if by_state else cells[:, None]) / data.labelled[:, None]

@@ -1,13 +1,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from .. import _store
-from .._checks import as_list, listing, unknown, warn
+from .._checks import as_list, listing, say, unknown, warn
 from .._clones.labels import (
     MINUTES,
     as_text,
@@ -113,9 +114,26 @@ def setup(
             record = replace(record, clone_key=_write_clones(adata, record.clone_key, sample_key))
         real: list[str] | Literal[True] = True if real_clones is True else _labels(real_clones)
         _check(adata, record, real)
+        record = _with_earlier_arms(adata, record)
         given = {"time_unit": time_unit, "real_clones": real}
         _store.save(adata, layout.SETUP, record, params=asdict(record) | given)
     return adata if copy else None
+
+
+def _with_earlier_arms(adata: Data, record: _store.Setup) -> _store.Setup:
+    """The arms stay if the times are read as before and the cells still fit them."""
+    if not _store.exists(adata, layout.SETUP) or (old := _store.load(adata, layout.SETUP, _store.Setup)).arms is None:
+        return record
+    split = replace(
+        record, arm_key=old.arm_key, split_time=old.split_time, arm_names=old.arm_names, arm_shares=old.arm_shares
+    )
+    clocks = [(one.time_key, one.time_mapping, one.converted_to) for one in (old, record)]
+    if clocks[0] == clocks[1] and old.arm_key != record.sample_key:
+        with suppress(ValueError):
+            _store.read_lineage(adata, split)
+            return split
+    say(f"The arms of {old.arm_key!r} no longer apply. Run `cl.pp.arms` again if the culture was split.")
+    return record
 
 
 def _labels(given: Any) -> list[str]:
