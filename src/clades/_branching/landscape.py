@@ -19,6 +19,7 @@ def branching_map(network: Network, root: int, state: Ints, rng: np.random.Gener
     order, parent = csgraph.breadth_first_order(edges, root, directed=False)
     parent = np.where(parent < 0, root, parent)
     leaves = np.isin(np.arange(n), parent, invert=True).astype(float)
+    leaves[root] = n == 1
     for s in order[:0:-1]:
         leaves[parent[s]] += leaves[s]
     depth, low, used = np.zeros((3, n))

@@ -29,7 +29,8 @@ def processes(
     """
     first = models[0]
     dishes = models if len(models) == 1 else [first, *models]
-    network, (paces, shares) = _side_by_side(first.network, len(dishes)), first.pace()
+    network, (paces, shares) = side_by_side(first.network, len(dishes)), first.pace()
+    death = None if death is None else np.tile(death, len(dishes))
     for kind in np.flatnonzero(first.group == group):
         edges, growth, own = (
             np.hstack([getattr(model, name)[kind] for model in dishes]).astype(float)
@@ -103,7 +104,8 @@ def _schedule(sampling: Sampling, data: CloneCounts, sample: int) -> tuple[Sched
     return Schedule.of(times, sequenced.reshape(flat), kept.reshape(flat), sampling.destroys, *split), columns.ravel()
 
 
-def _side_by_side(network: Network, n: int) -> Network:
+def side_by_side(network: Network, n: int) -> Network:
+    """So many dishes as one network."""
     source, target = (
         (np.arange(n)[:, None] * len(network.states) + end).ravel() for end in (network.source, network.target)
     )

@@ -19,6 +19,7 @@ Pair = tuple[str, str]  # (source, target); a state with itself stands for its n
 Rates = dict[str, dict[Pair, Any]]
 
 FUNCTION_KNOTS = 65
+DEATH = ("death", "death")  # among an arm's rates
 
 DEMO_EDGES = [("HSC", "MEP"), ("HSC", "GMP"), ("MEP", "Ery"), ("MEP", "Meg"), ("GMP", "Neu"), ("GMP", "Mono")]
 DEMO_STATES = ["HSC", "MEP", "GMP", "Ery", "Meg", "Neu", "Mono"]
@@ -39,6 +40,14 @@ class Truth:
     founders: Ints  # by group: barcoded clones, seen or not
     start_time: float
     times: Floats
+    arms: Labels | None = None
+    split_time: float | None = None
+    in_arms: Floats | None = None  # arms × groups × knots × rates
+
+    @property
+    def by_dish(self) -> Floats:
+        """The rates of the first dish, then of each arm's."""
+        return np.array([self.curves.values, *([] if self.in_arms is None else self.in_arms)])
 
 
 def demo_rates() -> Rates:
@@ -71,19 +80,34 @@ def read_rates(rates: Any) -> Rates:
     return {as_text(group): {_pair(name): rate for name, rate in one.items()} for group, one in rates.items()}
 
 
-def build(rates: Rates, edges: list[Pair] | None, span: tuple[float, float]) -> tuple[Network, RateCurves]:
+def read_arms(arms: Any, rates: Rates) -> dict[str, Rates]:
+    """By arm and group, the rates that differ from those before the split. ``DEATH`` may be among them."""
+    if not isinstance(arms, Mapping) or len(arms) < 2 or not all(isinstance(one, Mapping) for one in arms.values()):
+        raise ValueError("Give two or more `arms` with the rates that change, as in {'ctrl': {}, 'drug': {'HSC': 0}}.")
+    changes = {}
+    for arm, given in arms.items():
+        of_groups = {as_text(name): one for name, one in given.items() if as_text(name) in rates}
+        of_groups = {name: one for name, one in of_groups.items() if isinstance(one, Mapping)}
+        shared = {name: rate for name, rate in given.items() if as_text(name) not in of_groups}
+        changes[as_text(arm)] = read_rates({group: {**shared, **of_groups.get(group, {})} for group in rates})
+    return changes
+
+
+def build(
+    rates: list[dict[Pair, Any]], edges: list[Pair] | None, span: tuple[float, float]
+) -> tuple[Network, RateCurves]:
     """The network and groups × knots × rates. Rates that are left out are zero."""
-    named = list(dict.fromkeys(pair for one in rates.values() for pair in one))
+    named = list(dict.fromkeys(pair for one in rates for pair in one))
     edges = list(dict.fromkeys(edges or [pair for pair in named if pair[0] != pair[1]]))
-    if not edges:
+    states = list(dict.fromkeys(state for edge in edges or named for state in edge))
+    if not edges and len(states) != 1:
         raise ValueError("There are no edges. Give `edges`, or a rate for a pair of states, as in {('A', 'B'): 0.3}.")
-    states = list(dict.fromkeys(state for edge in edges for state in edge))
-    source, target = (positions("state", column, states) for column in zip(*edges, strict=True))
+    source, target = (positions("state", [edge[end] for edge in edges], states) for end in (0, 1))
     pairs = [*edges, *((state, state) for state in states)]
     positions("state", [state for pair in named for state in pair], states)
     if strays := [f"{a} → {b}" for a, b in named if (a, b) not in pairs]:
         raise ValueError(f"`rates` has {listing(strays)}, which `edges` lacks. Add the edge or drop the rate.")
-    points = [[_points(pair, one.get(pair, 0.0), span) for pair in pairs] for one in rates.values()]
+    points = [[_points(pair, one.get(pair, 0.0), span) for pair in pairs] for one in rates]
     varying = [times for one in points for times, _ in one if len(times) > 1]
     knots = np.unique(np.concatenate(varying)) if varying else np.array(span[:1])
     values = np.array([[np.interp(knots, *curve) for curve in one] for one in points]).transpose(0, 2, 1)

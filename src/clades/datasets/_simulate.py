@@ -1,29 +1,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from .. import _store, pp
-from .._branching import backward, every_cell, landscape, scenario
-from .._branching.process import descendants, process
-from .._branching.sampling import Schedule, SeenLines
-from .._checks import as_list, listing, positions, time_positions, whole_number
+from .._branching import landscape, scenario
+from .._branching.process import descendants
+from .._checks import as_list, listing, positions, whole_number
 from .._clones.labels import as_text, parse_times
-from .._rates.model import PACE_DEVIATES, PACE_SHARES, Network, RateCurves
+from .._rates.model import Network, RateCurves
 from .._store import layout
-from .._types import Floats, Ints, Seed
+from .._types import Floats, Seed
+from ..pp._arms import read_shares
+from ._culture import Culture
 from ._genes import simulate_genes
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 MAX_CLONES = 1_000_000
-MAX_CELLS = 20_000_000
-MAX_FOLLOWED = 10**8  # cells of the whole culture; in a larger one, only the lines that are sequenced are followed
 MAX_PACE = 0.5
+BEFORE_SPLIT = "before"
 
 
 def simulate(
@@ -32,7 +33,7 @@ def simulate(
     rates: Mapping[Any, Mapping[Any, Any]] | pd.DataFrame | None = None,
     n_clones: int | Mapping[Any, int] | None = None,
     times: Iterable[float] | None = None,
-    scale_factors: float | Mapping[float, float] | None = None,
+    scale_factors: float | Mapping[Any, Any] | None = None,
     start_time: float = 0,
     root: Any = None,
     death: float | Mapping[Any, float] | None = None,
@@ -40,6 +41,9 @@ def simulate(
     cycle_stages: int = 1,
     replated: Mapping[float, float] | None = None,
     remove_sequenced: bool | None = None,
+    arms: Mapping[Any, Mapping[Any, Any]] | None = None,
+    split_time: float | None = None,
+    shares: Mapping[Any, float] | None = None,
     unbarcoded: float = 0.25,
     n_genes: int = 300,
     n_priming_genes: int | None = None,
@@ -59,7 +63,7 @@ def simulate(
     rates
         ``{clone type: {(source, target): rate, state: net growth}}``, or a table like that of
         :func:`clades.get.rates`. A rate is a number, ``{time: number}`` (linear in between, level beyond) or a
-        function of time. Rates that are left out are zero.
+        function of time. Rates that are left out are zero. One state needs no edge.
     n_clones
         Barcoded founders of each type, or ``{clone type: founders}``. Some leave no sequenced cell. By default 100,
         or 400 of each built-in type.
@@ -67,6 +71,7 @@ def simulate(
         The sampling times. By default those of ``scale_factors``, or 2, 4 and 6.
     scale_factors
         Cells in the culture for each sequenced cell, had none been taken before, as one number or ``{time: number}``.
+        With ``arms``, it may hold ``{arm: {time: number}}``.
         By default 1.5 for each sampling time, and more once that would sequence over about four cells of a clone.
     start_time, root
         When, and in which state, each clone begins as one cell. By default the first state that leads to all others.
@@ -80,6 +85,11 @@ def simulate(
         ``{time: share}`` of the dish that is put back when the culture is split. By default all that is not sequenced.
     remove_sequenced
         Whether a sequenced cell is gone. By default it is, unless the scale factors ask for more cells than there are.
+    arms
+        Split the culture. Each arm lists the rates that change in it, for all clones or by clone type, and may set
+        ``"death"``: ``{"control": {}, "drug": {"sensitive": {"tumour": -0.1, "death": 0.9}}}``.
+    split_time, shares
+        As in :func:`clades.pp.arms`. By default the culture is split at the first of ``times``, into equal shares.
     unbarcoded
         The share of founders without a barcode. They come on top of ``n_clones``.
     n_genes, n_priming_genes
@@ -94,7 +104,8 @@ def simulate(
     -------
     Cells with ``obs["clone", "day", "cell_type", "clone_type"]``, ``obsm["X_umap", "X_pca"]``, counts in ``X`` and the
     genes' roles in ``var``. The columns, scale factors and graph are set up; :func:`clades.get.true_rates` has the
-    truth. ``clone_type`` is filled for unbarcoded cells too.
+    truth. ``clone_type`` is filled for unbarcoded cells too. With ``arms``, ``obs["arm"]`` is ``"before"`` up to the
+    split.
     """
     from anndata import AnnData
 
@@ -102,35 +113,35 @@ def simulate(
     if not 0 <= unbarcoded <= 0.99:
         raise ValueError(f"`unbarcoded` is a share from 0 to 0.99, not {unbarcoded!r}.")
     if times is None:
-        times = list(scale_factors) if isinstance(scale_factors, Mapping) else (2, 4, 6)
-    truth = _truth(edges, rates, n_clones, np.unique(parse_times(times)), float(start_time), generator)
+        times = _times_of(scale_factors) if isinstance(scale_factors, Mapping) else (2, 4, 6)
+    truth, in_arms = _truth(edges, rates, n_clones, np.unique(parse_times(times)), float(start_time), arms, generator)
+    truth = replace(truth, split_time=_split_time(truth, split_time, shares))
     network, deaths = truth.network, scenario.read_death(death, truth.network.states)
     start = _root(network, root)
+    culture = Culture(truth, start, np.zeros(0) if truth.arms is None else read_shares(shares, truth.arms))
     founders = np.rint(truth.founders / (1 - unbarcoded)).astype(np.int64)
-    curves = [RateCurves(truth.curves.knots, values) for values in truth.curves.values]
-    sizes = np.array([[_mean_size(truth, one, start, time) for time in truth.times] for one in curves])
-    scale = _scale(scale_factors, truth.times, founders @ sizes, founders.sum())
-    schedule = _schedule(truth, scale, replated, remove_sequenced)
+    scale = culture.scale(scale_factors, founders)
+    schedule = culture.schedule(scale, replated, remove_sequenced)
     if not 0 <= pace <= MAX_PACE:
         raise ValueError(f"`pace` is a log standard deviation from 0 to {MAX_PACE}, such as 0.25, not {pace!r}.")
     clock = (pace, whole_number("cycle_stages", cycle_stages, 1, 50))
 
-    counts = np.concatenate(
-        [
-            _sequence(truth, one, start, n, schedule, deaths, *clock, generator)
-            for one, n in zip(curves, founders, strict=True)
-        ]
-    )
+    by_type = []
+    for group, (name, n) in enumerate(zip(truth.groups, founders, strict=True)):
+        given = [scenario.read_death(arm[name].get(scenario.DEATH), network.states, np.nan) for arm in in_arms]
+        by_dish = np.array([deaths, *(np.where(np.isnan(own), deaths, own) for own in given)])
+        by_type.append(culture.sequence(group, n, schedule, by_dish, *clock, generator))
+    counts = np.concatenate(by_type)
     clone_type = np.repeat(np.arange(len(founders)), founders)
     barcoded = np.concatenate([np.arange(n) < known for n, known in zip(founders, truth.founders, strict=True)])
     if not counts[barcoded].any():
         raise ValueError("No barcoded cell was sequenced. Raise `n_clones` or the growth, or lower `scale_factors`.")
     filled = np.flatnonzero(counts)
     cells = generator.permutation(np.repeat(filled, counts.ravel()[filled]))
-    clone, time, state = np.unravel_index(cells, counts.shape)
+    clone, time, dish, state = np.unravel_index(cells, counts.shape)
 
     # Barcodes are numbered at random, so that a name tells nothing of a clone's type.
-    seen = generator.permutation(np.flatnonzero(barcoded & counts.any(axis=(1, 2))))
+    seen = generator.permutation(np.flatnonzero(barcoded & counts.any(axis=(1, 2, 3))))
     barcode = np.full(len(counts), -1)
     barcode[seen] = np.arange(len(seen))
     obs = {
@@ -139,6 +150,9 @@ def simulate(
         "cell_type": pd.Categorical.from_codes(state, network.states),
         "clone_type": pd.Categorical.from_codes(clone_type[clone], truth.groups),
     }
+    dishes = [BEFORE_SPLIT] if truth.arms is None else [BEFORE_SPLIT, *truth.arms]
+    if truth.arms is not None:
+        obs["arm"] = pd.Categorical.from_codes(dish, dishes)
     flat = landscape.branching_map(network, start, state, generator)
     genes = var = None
     if whole_number("n_genes", n_genes, 0):
@@ -156,10 +170,13 @@ def simulate(
         obsm={"X_umap": flat, "X_pca": landscape.components(genes, flat, generator)},
     )
 
-    growth = truth.curves.values[..., network.n_edges :]
+    growth = np.concatenate(list(truth.by_dish))[..., network.n_edges :]
     has_exit = np.isin(np.arange(len(network.states)), network.source)
     pp.setup(adata, clone_key="clone", time_key="day", state_key="cell_type", real_clones=True)
-    pp.scale_factors(adata, dict(zip(truth.times, scale, strict=True)))
+    if truth.arms is not None:
+        pp.arms(adata, key="arm", split_time=truth.split_time, shares=shares)
+    by_library = {(dishes[d] if d else None, truth.times[t]): scale[d, t] for d, t in np.argwhere(culture.is_sampled)}
+    pp.scale_factors(adata, by_library)
     pp.state_graph(
         adata,
         edges=list(zip(network.states[network.source], network.states[network.target], strict=True)),
@@ -173,8 +190,9 @@ def simulate(
 
 
 def _truth(
-    edges: Any, rates: Any, n_clones: Any, times: Floats, start_time: float, rng: np.random.Generator
-) -> scenario.Truth:
+    edges: Any, rates: Any, n_clones: Any, times: Floats, start_time: float, arms: Any, rng: np.random.Generator
+) -> tuple[scenario.Truth, list[scenario.Rates]]:
+    """Also what each arm changes."""
     if not len(times) or not times[0] >= start_time or times[-1] == start_time:
         raise ValueError(f"`times` ({listing(times)}) must follow `start_time` ({start_time:g}).")
     if n_clones is None:
@@ -193,8 +211,36 @@ def _truth(
     by_type = by_type or dict.fromkeys(rates, n_clones)
     positions("clone type", by_type, rates)
     founders = np.array([whole_number("n_clones", n, 1, MAX_CLONES) for n in by_type.values()])
-    network, curves = scenario.build({group: rates[group] for group in by_type}, edges, (start_time, times[-1]))
-    return scenario.Truth(network, np.array(list(by_type), dtype=object), curves, founders, start_time, times)
+    changes = {} if arms is None else scenario.read_arms(arms, rates)
+    if BEFORE_SPLIT in changes:
+        raise ValueError(f"{BEFORE_SPLIT!r} labels the cells up to the split. Give that arm another name.")
+    of_dishes = [rates[group] for group in by_type]
+    for arm in changes.values():
+        of_dishes += [
+            rates[g] | {pair: rate for pair, rate in arm[g].items() if pair != scenario.DEATH} for g in by_type
+        ]
+    network, curves = scenario.build(of_dishes, edges, (start_time, times[-1]))
+    first, *later = np.split(curves.values, 1 + len(changes))
+    groups = np.array(list(by_type), dtype=object)
+    truth = scenario.Truth(network, groups, RateCurves(curves.knots, first), founders, start_time, times)
+    if changes:
+        truth = replace(truth, arms=np.array(list(changes), dtype=object), in_arms=np.array(later))
+    return truth, list(changes.values())
+
+
+def _times_of(scale_factors: Mapping[Any, Any]) -> list[Any]:
+    return [time for key, value in scale_factors.items() for time in (value if isinstance(value, Mapping) else [key])]
+
+
+def _split_time(truth: scenario.Truth, given: float | None, shares: Any) -> float | None:
+    if truth.arms is None:
+        if given is not None or shares is not None:
+            raise ValueError("`split_time` and `shares` go with `arms`.")
+        return None
+    time = float(truth.times[0] if given is None else parse_times([given])[0])
+    if not truth.start_time < time < truth.times[-1]:
+        raise ValueError(f"`split_time` must lie between `start_time` and the last of `times`, not at {time:g}.")
+    return time
 
 
 def _root(network: Network, root: Any) -> int:
@@ -206,76 +252,3 @@ def _root(network: Network, root: Any) -> int:
             "Add an edge, or choose another `root`."
         )
     return start
-
-
-def _mean_size(truth: scenario.Truth, curves: RateCurves, start: int, time: float) -> float:
-    return backward.expected_progeny(process(truth.network, curves, truth.start_time, np.array([time])))[start].sum()
-
-
-def _scale(given: Any, times: Floats, culture: Floats, n_founders: int) -> Floats:
-    if given is None:
-        scale = np.maximum(1.5 * len(times), (culture / n_founders / 4).round(1))
-    elif isinstance(given, Mapping):
-        by_time = dict(zip(parse_times(given), given.values(), strict=True))
-        scale = np.array([by_time.get(time, np.nan) for time in times], dtype=float)
-    else:
-        scale = np.broadcast_to(np.asarray(given, dtype=float), times.shape)
-    if not np.isfinite(culture).all():
-        raise ValueError("At these rates the number of cells overflows. Are the rates and times in the same unit?")
-    if not (usable := np.isfinite(scale) & (scale >= 1)).all():
-        raise ValueError(f"`scale_factors` needs a number of at least 1 for time {listing(times[~usable])}.")
-    if (expected := (culture / scale).sum()) > MAX_CELLS:
-        raise ValueError(
-            f"About {expected:.2g} cells would be sequenced; the limit is {MAX_CELLS:,}. "
-            "Raise `scale_factors`, or lower `n_clones` or the growth."
-        )
-    return scale
-
-
-def _schedule(truth: scenario.Truth, scale: Floats, replated: Any, remove_sequenced: bool | None) -> Schedule:
-    """A scale factor allows for the cells taken before, so later libraries are larger shares of what is left."""
-    kept = np.full(len(scale), np.nan)
-    if replated:
-        kept[time_positions(parse_times(replated), truth.times)] = list(replated.values())
-    destroys = bool(replated) or (1 / scale).sum() <= 1 if remove_sequenced is None else remove_sequenced
-    sequenced, left = 1 / scale, 1.0
-    for i, time in enumerate(truth.times):
-        sequenced[i] /= left
-        kept[i] = 1 - sequenced[i] if np.isnan(kept[i]) else kept[i]
-        if not -1e-9 <= kept[i] <= 1 - sequenced[i] + 1e-9 or (replated and not destroys):
-            raise ValueError(
-                f"At time {time:g}, {sequenced[i]:.0%} of the dish would be sequenced and {max(kept[i], 0):.0%} put "
-                "back. Raise `scale_factors`, or change `replated` or `remove_sequenced`."
-            )
-        left *= max(kept[i], 1e-300) if destroys else 1
-    by_state = np.ones(len(truth.network.states))
-    return Schedule.of(truth.times, np.outer(sequenced, by_state), np.outer(kept.clip(min=0), by_state), destroys)
-
-
-def _sequence(
-    truth: scenario.Truth,
-    curves: RateCurves,
-    start: int,
-    n_clones: int,
-    schedule: Schedule,
-    death: Floats,
-    spread: float,
-    n_stages: int,
-    rng: np.random.Generator,
-) -> Ints:
-    """Clones × times × states, sequenced."""
-    paces = np.exp(spread * PACE_DEVIATES)
-    sizes = [
-        max(_mean_size(truth, RateCurves(curves.knots, curves.values * f), start, t) for t in truth.times)
-        for f in paces
-    ]
-    events = process(truth.network, curves, truth.start_time, truth.times, death)
-    if n_clones * (sizes @ PACE_SHARES) <= MAX_FOLLOWED:
-        pace = np.exp(spread * rng.standard_normal(n_clones).clip(-3, 3))
-        return every_cell.follow(events, schedule, start, pace, n_stages, rng)
-    if spread or n_stages > 1:
-        raise ValueError(
-            f"`pace` and `cycle_stages` follow every cell, and a type would have more than {MAX_FOLLOWED:,}. "
-            "Lower `n_clones` or the growth."
-        )
-    return SeenLines(events, schedule).sample(np.full(n_clones, start), rng)

@@ -64,7 +64,7 @@ def arms(
         cells, time = _store.read_lineage(adata, setup), float(_store.read_times(adata, [split_time])[0])
         time = float(next(iter(cells.times[np.isclose(cells.times, time)]), time))
         names = _names(adata, cells, key, time)
-        setup = replace(setup, arm_key=key, split_time=time, arm_names=names, arm_shares=_shares(shares, names))
+        setup = replace(setup, arm_key=key, split_time=time, arm_names=names, arm_shares=read_shares(shares, names))
         _check_clones(_store.read_lineage(adata, setup))
     _store.save(adata, layout.SETUP, setup, params=_store.params(adata, layout.SETUP) | vars(setup))
     return adata if copy else None
@@ -88,7 +88,8 @@ def _names(adata: Data, cells: Lineage, key: str, split_time: float) -> Labels:
     return names
 
 
-def _shares(shares: Any, names: Labels) -> Floats:
+def read_shares(shares: Any, names: Labels) -> Floats:
+    """By arm; equal if not given."""
     if shares is None:
         return np.full(len(names), 1 / len(names))
     if not isinstance(shares, Mapping | pd.Series):
