@@ -101,6 +101,13 @@ class Experiment:
         graph = sparse.csr_matrix((np.ones(len(others), np.float32), (np.tile(order, n_neighbours), others)), (n, n))
         return ad.AnnData(obs=self.adata.obs, uns=self.adata.uns, obsp={"connectivities": graph + graph.T})
 
+    @cached_property
+    def split(self):
+        """The same cells, as if their two wells had been arms since the first sample."""
+        adata = cl.pp.arms(ad.AnnData(obs=self.adata.obs, uns=self.adata.uns), key="well", split_time=2, copy=True)
+        cl.tl.fit_rates(adata, groupby="clone_type")
+        return adata
+
     def command(self, *words):
         line = [sys.executable, "-m", "clades", *map(str, words)]
         return lambda: subprocess.run(line, cwd=self.folder, check=True, capture_output=True)
@@ -145,8 +152,10 @@ FOLLOWERS = {
         pl.clones_over_time
         get.clone_counts pl.barcoding pl.clone_sizes pl.clone_overlap pl.diversity pl.sister_agreement pl.clones
         tl.fate_bias tl.fate_coupling tl.meta_clones tl.encode tl.predict_fate tl.predict_expression
-        tl.search_models clades.run""",
+        tl.search_models pp.arms clades.run""",
     "pp.add_clones": "get.clone_calls",
+    "pp.arms": "tl.clone_enrichment",
+    "tl.clone_enrichment": "get.clone_enrichment pl.clone_enrichment",
     "pp.state_graph": "get.edge_evidence",
     "tl.fate_bias": "get.fate_bias pl.fate_bias",
     "tl.fate_coupling": "get.fate_coupling get.coupling_tests pl.fate_coupling tl.fate_hierarchy",
@@ -211,6 +220,10 @@ OTHERS = {
     "io.read_clades": lambda e: call("io.read_clades", e.clades_files(), times=[2, 4, 6]),
     "io.read_larry": lambda e: call("io.read_larry", e.larry_files()),
     "io.read_celltag": lambda e: call("io.read_celltag", e.celltag_file()),
+    "pp.arms": lambda e: call("pp.arms", ad.AnnData(obs=e.adata.obs, uns=dict(e.adata.uns)), key="well", split_time=2),
+    "tl.clone_enrichment": lambda e: call("tl.clone_enrichment", e.split, reference=1),
+    "get.clone_enrichment": lambda e: call("get.clone_enrichment", e.split),
+    "pl.clone_enrichment": lambda e: call("pl.clone_enrichment", e.split),
     "kernels.RateKernel": kernel,
     "clades.demo": lambda e: e.command("demo"),
     "clades.run": Experiment.run_command,

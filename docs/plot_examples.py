@@ -73,6 +73,18 @@ cl.pl.comparisons(adata)
 cl.tl.cross_validate(adata)
 cl.pl.cross_validation(adata)
 
+# %% Resistant clones
+tumour = cl.datasets.simulate(
+    rates={"sensitive": {"tumour": 0.7}, "resistant": {"tumour": 0.7}},
+    n_clones={"sensitive": 1700, "resistant": 300},
+    arms={"control": {}, "drug": {"sensitive": {"tumour": -0.1}}},
+    times=[4, 9],
+    n_genes=0,
+)
+# %% pl.clone_enrichment
+cl.tl.clone_enrichment(tumour, reference="control")
+cl.pl.clone_enrichment(tumour)
+
 # %% Fates
 cl.tl.simulate(adata)
 # %% pl.realisation

@@ -17,6 +17,8 @@ class Selection:
     layer: str | None
     use_raw: bool
     scale: str  # the kind of values that were found there
+    arm: str | None = None  # whose cells are read or, with an `outcome`, in which that is read
+    outcome: str | None = None  # which then groups the clones, instead of `groupby`
 
 
 @dataclass(frozen=True)
@@ -50,3 +52,4 @@ class RateGenes:
     correlation: Floats
     pval: Floats
     group_correlation: Floats
+    arm: Labels | None = None  # by rate

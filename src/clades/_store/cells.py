@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .._checks import listing, unknown
-from .._clones.labels import BACKGROUND, column_unit, encode, encode_clones, parse_times
+from .._checks import listing, positions, unknown
+from .._clones.labels import BACKGROUND, as_text, column_unit, encode, encode_clones, parse_times
 from .._clones.lineage import Arms, Lineage
-from .._types import Data, Floats, Ints, Labels
+from .._types import Bools, Data, Floats, Ints, Labels
 from . import layout
 from .columns import column, has_column, modalities
 from .results import exists, load, params
@@ -106,6 +106,17 @@ def read_lineage(data: Data, setup: Setup) -> Lineage:
     if cells.background_rows is not None:
         seen[sample[cells.background_rows]] = _amounts(data, setup.founders_key, cells.background_rows)
     return replace(cells, founders=founders, background_seen=seen)
+
+
+def require_arms(cells: Lineage) -> Arms:
+    if cells.arms is None:
+        raise ValueError("The culture has no arms. Say how it was split with `cl.pp.arms` first.")
+    return cells.arms
+
+
+def arm_cells(cells: Lineage, arm: object) -> Bools:
+    """The cells that were sampled from one arm after the split."""
+    return np.equal(positions("arm", [as_text(arm)], require_arms(cells).names)[0], np.asarray(cells.arm))
 
 
 def clone_groups(data: Data, cells: Lineage, groupby: str) -> tuple[Ints, Labels]:

@@ -4,6 +4,7 @@ from ._coupling import coupling_tests as coupling_tests
 from ._coupling import fate_bias as fate_bias
 from ._coupling import fate_coupling as fate_coupling
 from ._coupling import fate_hierarchy as fate_hierarchy
+from ._enrichment import clone_enrichment as clone_enrichment
 from ._fates import assignment_accuracy as assignment_accuracy
 from ._fates import division_comparisons as division_comparisons
 from ._fates import divisions as divisions

@@ -1,17 +1,17 @@
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import special
 
-from .. import _matrices, _store
-from .._checks import as_list, positions, time_positions, unknown
-from .._signatures.records import RankedGenes, RateGenes, Selection
+from .. import _store
+from .._checks import as_list, positions
+from .._signatures.records import RankedGenes, RateGenes
 from .._store import layout
-from .._types import Data, Floats, Ints, Labels
+from .._store.signatures import read_cells
+from .._types import Data, Floats
 from ._tidy import grid
 
 
@@ -42,9 +42,11 @@ def rate_genes(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     Columns ``source, target, gene, score, slope, correlation, pval, pval_adj`` over clones, and ``n_groups,
     group_correlation, group_pval`` over the groups' means. Clones of a group share one rate, so any gene that marks a
     group can pass the first test; the second asks whether it follows the rate from group to group, and needs three.
+    A split culture adds ``arm``.
     """
     result = _store.load(adata, (layout.RATE_GENES, key), RateGenes)
-    table = grid({"source": result.source, "target": result.target}, {"gene": result.genes})
+    arm = {} if result.arm is None else {"arm": result.arm}
+    table = grid({**arm, "source": result.source, "target": result.target}, {"gene": result.genes})
     for name in ("score", "slope", "correlation", "pval"):
         table[name] = getattr(result, name).ravel()
     table["pval_adj"] = _adjust(result.pval).ravel()
@@ -62,75 +64,6 @@ def signature_expression(adata: Data, genes: Any, *, key: str = layout.DEFAULT_K
     values = chosen.values[:, positions("gene", names, chosen.genes)].toarray()
     cells = {"group": chosen.groups[chosen.clone_group[chosen.clone]], "clone": chosen.clones[chosen.clone]}
     return grid({"gene": names}, cells).assign(expression=values.T.ravel())
-
-
-@dataclass(frozen=True)
-class ChosenCells:
-    """The grouped cells of one state and time, with their logged expression."""
-
-    selection: Selection
-    values: sparse.csr_array
-    genes: Labels
-    clone: Ints  # by cell, coded without gaps
-    clones: Labels
-    clone_group: Ints
-    groups: Labels
-
-
-def read_cells(adata: Data, selection: Selection) -> ChosenCells:
-    """The cells that ``selection`` names. Where its ``scale`` is empty, the kind of values is found out."""
-    cells = _store.lineage(adata)
-    clone_group, groups = _store.clone_groups(adata, cells, selection.groupby)
-    state = positions("state", selection.state, cells.states)[0]
-    time = time_positions(np.array([selection.time]), cells.times)[0]
-    rows = np.flatnonzero(
-        (cells.state == state) & (cells.time == time) & (np.append(clone_group, -1)[cells.clone] >= 0)
-    )
-    if not len(rows):
-        raise ValueError(
-            f"No cell of {selection.state!r} at time {selection.time:g} has both a clone and a value in "
-            f"{selection.groupby!r}. Choose another `state` or `time`."
-        )
-    selection, values, genes = _logged(adata, selection, rows)
-    clones, clone = np.unique(cells.clone[rows], return_inverse=True)
-    return ChosenCells(selection, values, genes, clone, cells.clones[clones], clone_group[clones], groups)
-
-
-def _logged(adata: Data, selection: Selection, rows: Ints) -> tuple[Selection, sparse.csr_array, Labels]:
-    holder, layer = _store.expression(adata), selection.layer
-    if layer is not None and layer not in holder.layers:
-        raise ValueError(unknown("layer", layer, [name for name in holder.layers if name]))
-    source = holder.raw if selection.use_raw else holder
-    if source is None:
-        raise ValueError("`use_raw=True`, but there is no `adata.raw`. Leave it out, or name a `layer`.")
-    stored = source.X if layer is None else holder.layers[layer]
-    if stored is None or not source.n_vars:
-        raise ValueError("There are no genes in `X`. Gene signatures need data with expression.")
-    where = "`raw.X`" if selection.use_raw else "`X`" if layer is None else f"`layers[{layer!r}]`"
-    pieces = [sparse.csr_array(_matrices.as_matrix(stored[some])) for some in _batches(stored, rows)]
-    values = sparse.vstack(pieces, format="csr")
-    found = _matrices.scale_of(values, where)
-    if found == "scaled":
-        if layer is None and not selection.use_raw and holder.raw is not None:
-            return _logged(adata, replace(selection, use_raw=True), rows)
-        raise ValueError(
-            f"{where} holds {_matrices.SCALE_WORDS[found]}, from which no fold change follows. "
-            "Pass the `layer` that holds counts or logged values."
-        )
-    values = values.astype(float)
-    depth = np.maximum(values.sum(axis=1), 1e-9)
-    if found == "logged" and np.ptp(depth) < 1e-4 * depth.max():
-        found = "normalised"  # too shallow to pass 20, but logging would have made the totals differ
-    scale = selection.scale or found
-    if scale in _matrices.UNLOGGED:
-        values = (sparse.diags_array(np.median(depth) / depth) @ values).log1p()
-    elif base := holder.uns.get("log1p", {}).get("base"):
-        values = values * np.log(base)
-    return replace(selection, scale=scale), values, source.var_names.to_numpy(dtype=object)
-
-
-def _batches(stored: Any, rows: Ints) -> list[Ints]:
-    return [rows] if sparse.issparse(stored) else list(_matrices.batches(rows, stored.shape[1]))
 
 
 def _adjust(pval: Floats) -> Floats:

@@ -3,6 +3,7 @@ from ._clones import clones_over_time as clones_over_time
 from ._coupling import fate_bias as fate_bias
 from ._coupling import fate_coupling as fate_coupling
 from ._coupling import fate_hierarchy as fate_hierarchy
+from ._enrichment import clone_enrichment as clone_enrichment
 from ._fates import clone_size_check as clone_size_check
 from ._fates import divisions as divisions
 from ._fates import fate_probabilities as fate_probabilities

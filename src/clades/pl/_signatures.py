@@ -9,6 +9,7 @@ from matplotlib.figure import FigureBase
 
 from .. import _store
 from .._checks import as_list, positions, whole_number
+from .._sequence.outcomes import CLASSES
 from .._signatures.records import RankedGenes
 from .._store import layout
 from .._types import Data
@@ -43,7 +44,7 @@ def volcano(
     named = table[significant].nlargest(whole_number("n_labels", n_labels, 0, MAX_GENES), "y")
     if genes is not None:
         named = table.iloc[positions("gene", genes, table["gene"])]
-    colors = _style.colors(adata, result.selection.groupby)
+    colors = _group_colors(adata, result)
     ax = _style.axes(ax, (_style.COLUMN, 3.1))
     ax.scatter(table["x"][~significant], table["y"][~significant], s=7, c=_style.FAINT, linewidths=0, rasterized=True)
     sides = ((table["score"] > 0, group, colors.get(group)), (table["score"] < 0, reference, colors.get(reference)))
@@ -75,7 +76,7 @@ def violin(
     genes = list(dict.fromkeys(map(str, as_list(genes))))
     if not 1 <= len(genes) <= MAX_GENES:
         raise ValueError(f"This plot shows from 1 to {MAX_GENES} genes, not {len(genes)}.")
-    table, colors = signature_expression(adata, genes, key=key), _style.colors(adata, result.selection.groupby)
+    table, colors = signature_expression(adata, genes, key=key), _group_colors(adata, result)
     shown = [group for group in colors if group in set(table["group"].unique())]
     if groups is not None:
         shown = [shown[i] for i in positions("group", groups, shown)]
@@ -118,3 +119,9 @@ def _name_points(ax: Axes, named: pd.DataFrame, reach: float, top: float) -> Non
                 style="italic",
                 arrowprops={"arrowstyle": "-", "color": _style.GREY, "linewidth": 0.4, "relpos": (sign < 0, 0.5)},
             )
+
+
+def _group_colors(adata: Data, result: RankedGenes) -> dict[str, str]:
+    if (outcome := result.selection.outcome) is None:
+        return _style.colors(adata, result.selection.groupby)
+    return _style.state_colors(adata) if outcome == "fate" else _style.palette(CLASSES[outcome])

@@ -1,5 +1,6 @@
 from ._assign_meta_clones import assign_meta_clones as assign_meta_clones
 from ._bootstrap import bootstrap as bootstrap
+from ._clone_enrichment import clone_enrichment as clone_enrichment
 from ._compare_rates import compare_rates as compare_rates
 from ._cross_validate import cross_validate as cross_validate
 from ._encode import encode as encode

@@ -15,6 +15,7 @@ from .._clones.labels import as_text, encode
 from .._clones.lineage import Lineage
 from .._sequence.outcomes import CLASSES, count_families, growth_labels, pool_rare
 from .._sequence.sequences import Sequences
+from .._store.cells import arm_cells
 from .._types import Bools, Data, Floats, Ints, Labels
 from ._sequence_inputs import input_positions, sampled_times
 
@@ -32,6 +33,7 @@ class Question:
     fate_key: str | None
     fate_time: Any
     among: Mapping[str, Any] | None
+    arm: Any = None
 
 
 @dataclass(frozen=True)
@@ -51,20 +53,28 @@ def read_outcome(adata: Data, cells: Lineage, sequences: Sequences, question: Qu
     """Each clone's commonest fate, or whether it survived or expanded, among the cells that show the outcome."""
     kind, among = _kind(question, cells, sequences), _as_texts(question.among)
     chosen = select_cells(adata, among) & (sequences.cell_sequence >= 0)
+    sampled = cells.times
+    if question.arm is not None:
+        in_arm = arm_cells(cells, question.arm)
+        chosen, sampled = chosen & in_arm, np.unique(cells.cell_times[in_arm])
     key = question.fate_key
     code, labels = (cells.state, cells.states) if key is None else encode(_store.column(adata, key))
     known = chosen & (code >= 0)
     pairs = np.unique(sequences.cell_sequence[known] * len(labels) + code[known])
     by_clone = key is not None and len(pairs) == len(np.unique(sequences.cell_sequence[known]))
 
-    when = cells.times[-1:] if question.fate_time is None else np.unique(_store.read_times(adata, question.fate_time))
+    when = sampled[-1:] if question.fate_time is None else np.unique(_store.read_times(adata, question.fate_time))
     if not len(when):
         raise ValueError(f"`fate_time` must name one or more of the times {listing(cells.times)}.")
+    if question.arm is not None:
+        time_positions(when, sampled)  # refuses a time at which this arm was not sampled
     voters = known if by_clone else chosen & np.isin(cells.time, time_positions(when, cells.times))
     if among and not voters.any():
         raise ValueError(f"No cell with a clone has {among} at time {listing(when)}. Change `among` or `fate_time`.")
     before_split = np.setdiff1d(cells.times, cells.times[cells.time[chosen & (cells.time >= 0)]])
-    at = _input_times(adata, cells, question, when[0], before_split if among else cells.times, by_clone)
+    usual = before_split if among else cells.times
+    usual = usual if cells.arms is None else cells.times[cells.times <= cells.arms.split_time]
+    at = _input_times(adata, cells, question, when[0], usual, by_clone)
     seen = sequences.pooling(at)[1] >= 0
 
     if kind == "fate":
@@ -77,6 +87,7 @@ def read_outcome(adata: Data, cells: Lineage, sequences: Sequences, question: Qu
             f"No clone with a fate has cells at time {listing(cells.times[at[empty]])}. Leave it out of `times`."
         )
     params = {"times": cells.times[at], "outcome": kind, "fates": names, "fate_key": key, "among": among or None}
+    params |= {} if question.arm is None else {"arm": as_text(question.arm)}
     params["fate_time"] = when if len(when) > 1 else when[0]
     return Outcome(at, float(when[-1]), names, clones, label[clones], params, [*([key] if key else []), *among])
 
@@ -92,7 +103,7 @@ def select_cells(adata: Data, among: Mapping[str, list[str]]) -> Bools:
 
 def _as_texts(among: Any) -> dict[str, list[str]]:
     if not (among is None or isinstance(among, Mapping)):
-        raise TypeError(f'`among` must name a column and its label, such as {{"arm": "drug"}}, not {among!r}.')
+        raise TypeError(f'`among` must name a column and its label, such as {{"organ": "spleen"}}, not {among!r}.')
     return {column: [as_text(label) for label in as_list(labels)] for column, labels in (among or {}).items()}
 
 

@@ -35,6 +35,7 @@ def predict_fate(
     fate_key: str | None = None,
     fate_time: Any = None,
     outcome: str | None = None,
+    arm: Any = None,
     among: Mapping[str, Any] | None = None,
     tags: Sequence[str] | None = None,
     network: str = "bilstm",
@@ -63,7 +64,8 @@ def predict_fate(
         AnnData or MuData, after :func:`clades.pp.setup`.
     times
         The times whose cells are the input; a clone needs cells at one of them. By default all before
-        ``fate_time``, and with ``among`` those at which no cell carries its label yet.
+        ``fate_time``: in a split culture those up to the split, and with ``among`` those at which no cell carries its
+        label yet.
     fates
         Two or more states. A clone's fate is the commonest of them among its cells at ``fate_time``; clones with
         none of them, or a tie, are left out. By default all states. Fates with too few clones are pooled as
@@ -81,8 +83,10 @@ def predict_fate(
     outcome
         ``"fate"``; ``"survival"``, whether the clone has any sequenced cell at ``fate_time``; or ``"expansion"``,
         whether its share of the cells has grown since ``times``. By default fate, or survival if there is one state.
+    arm
+        Read the outcome in this arm of :func:`clades.pp.arms`, such as survival under a drug.
     among
-        Read the outcome only from cells with this label of an ``obs`` column, such as ``{"treatment": "drug"}``.
+        Read the outcome only from cells with this label of an ``obs`` column, such as ``{"organ": "spleen"}``.
     tags
         For cumulative barcoding, the columns of nested tags, outermost first. Each combination of tags is a clone,
         named like ``"487|204|-"``, and takes its parent's cells at times when it has none.
@@ -121,7 +125,9 @@ def predict_fate(
     architecture, where = Architecture(network, depth, width, activation, n_genes, n_latent), find_device(device)
     whole_number("n_folds", n_folds, 2, MAX_FOLDS)
     cells, sequences, tag_keys = read_sequences(adata, tags)
-    asked = read_outcome(adata, cells, sequences, Question(times, outcome, fates, fate_key, fate_time, among), n_folds)
+    asked = read_outcome(
+        adata, cells, sequences, Question(times, outcome, fates, fate_key, fate_time, among, arm), n_folds
+    )
     source, matrix = read_source(adata, use_rep, layer, preprocessing)
 
     split_seed, fit_seed, interval_seed = seeds(rng, 3)

@@ -1,21 +1,22 @@
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from .. import _store
 from .._checks import as_list, listing, one_of, positions, warn
+from .._clones.labels import as_text
 from .._rates.model import StateGraph
-from .._signatures import statistics
-from .._signatures.records import RankedGenes, RateGenes, Selection
+from .._sequence.outcomes import CLASSES
+from .._signatures.ranking import MIN_UNITS, along_rates, between_groups
+from .._signatures.records import RateGenes, Selection
 from .._store import layout
 from .._store.fits import fit_times, load_fit
+from .._store.signatures import read_cells
 from .._types import Data, Ints
-from ..get._signatures import read_cells
 
-MIN_UNITS = 3  # on each side of a comparison
 MAX_TESTS = 50_000_000  # groups × genes
 
 
@@ -25,6 +26,8 @@ def rank_genes(
     state: Any = None,
     time: Any = None,
     groupby: str = layout.META_CLONE,
+    arm: Any = None,
+    outcome: Literal["fate", "survival", "expansion"] | None = None,
     groups: Any = None,
     reference: Any = "rest",
     unit: Literal["clone", "cell"] = "clone",
@@ -44,6 +47,11 @@ def rank_genes(
         Whose cells to compare. By default the root of the state graph, at the first time at which it has cells.
     groupby, groups
         The column of the groups, and those to test. By default all with at least three units.
+    arm, outcome
+        Group the clones by what became of them at the last time, in this arm of :func:`clades.pp.arms` if one is named:
+        their commonest ``"fate"``, their ``"survival"`` or their ``"expansion"``, as in :func:`predict_fate`. With
+        ``arm`` alone it is fate, or survival if there is one state. At a ``time`` after the split, ``arm`` alone
+        only says whose cells to compare.
     reference
         The group to compare with, or ``"rest"`` for the clones of all other groups.
     unit
@@ -65,9 +73,10 @@ def rank_genes(
     """
     one_of("unit", unit, ("clone", "cell"))
     adata = adata.copy() if copy else adata
-    chosen = read_cells(adata, _selection(adata, state, time, groupby, layer, use_raw, logged))
-    cell_group, labels = chosen.clone_group[chosen.clone], chosen.groups
-    unit_group = chosen.clone_group if unit == "clone" else cell_group
+    chosen = read_cells(
+        adata, _in_arm(adata, _selection(adata, state, time, groupby, layer, use_raw, logged), arm, outcome)
+    )
+    labels, unit_group = chosen.groups, chosen.unit_group(unit)
     fixed = None if reference == "rest" else positions("reference", str(reference), labels)[0]
     wanted = np.arange(len(labels)) if groups is None else np.unique(positions("group", groups, labels))
     wanted = wanted[wanted != fixed]
@@ -86,49 +95,14 @@ def rank_genes(
             f"{len(wanted):,} groups × {len(chosen.genes):,} genes is over {MAX_TESTS:,} tests. Name `groups`."
         )
     skipped, wanted = wanted[few], wanted[~few]
-
-    def sides(group_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        inside = group_of == wanted[:, None]
-        return inside, ~inside if fixed is None else np.broadcast_to(group_of == fixed, inside.shape)
-
-    inside, outside = sides(unit_group)
-    if unit == "clone":
-        clones = statistics.CloneMeans.of(chosen.values, chosen.clone)
-        units = clones.means
-        tests = [statistics.regress(clones, a | b, a * 1.0)[2:] for a, b in zip(inside, outside, strict=True)]
-        score, pval = np.stack(tests, axis=1)
-    elif fixed is None:
-        units = chosen.values
-        score, pval = statistics.rank_sum(units, inside)
-    else:
-        units = chosen.values
-        tests = [statistics.rank_sum(units[a | b], a[None, a | b]) for a, b in zip(inside, outside, strict=True)]
-        score, pval = np.concatenate(tests, axis=1)
-    means = ((side / side.sum(axis=1, keepdims=True)) @ units for side in (inside, outside))
-    expressed = chosen.values > 0
-    fractions = [
-        ((side / side.sum(axis=1, keepdims=True)) @ expressed).astype(np.float32) for side in sides(cell_group)
-    ]
-    result = RankedGenes(
-        selection=chosen.selection,
-        genes=chosen.genes,
-        groups=labels[wanted],
-        reference=None if fixed is None else labels[fixed],
-        n_clones=sides(chosen.clone_group)[0].sum(axis=1),
-        n_cells=sides(cell_group)[0].sum(axis=1),
-        score=score.astype(np.float32),
-        log2_fold_change=statistics.log2_fold_change(*means).astype(np.float32),
-        pval=pval,
-        fraction=fractions[0],
-        fraction_reference=fractions[1],
-    )
+    result = between_groups(chosen, wanted, fixed, unit)
     _store.save(
         adata,
         (layout.RANKED_GENES, key_added),
         result,
         params=asdict(chosen.selection) | {"groups": result.groups, "reference": reference, "unit": unit},
         parents=[layout.SETUP],
-        columns=[groupby],
+        columns=[] if chosen.selection.outcome else [groupby],
     )
     if len(skipped):
         warn(f"{listing(labels[skipped])} were not tested: each side of a comparison needs {where}.")
@@ -161,7 +135,8 @@ def rank_genes_by_rate(
         An edge ``(source, target)``, a state for its net growth, or a list of these. By default the growth of
         ``state`` and every edge out of it.
     rate_time
-        When the rates are read. By default their mean from ``time`` to the last sample.
+        When the rates are read. By default their mean from ``time`` to the last sample. A split culture
+        has each arm tested, on its rates after the split.
     state, time, layer, use_raw, logged
         As in :func:`rank_genes`.
     key, key_added
@@ -182,45 +157,47 @@ def rank_genes_by_rate(
         pairs = [as_list(one) for one in ([rates] if isinstance(rates, tuple) else as_list(rates))]
         names = [" → ".join(str(label) for label in (pair * 2 if len(pair) == 1 else pair)) for pair in pairs]
         wanted = positions("rate", names, source + " → " + target)
-    times = np.linspace(chosen.selection.time, fit.times[-1], 33) if rate_time is None else rate_time
-    times = fit_times(adata, fit, times)
-    group = positions("group", chosen.groups[chosen.clone_group], fit.groups)
-    values, supported = fit.curves.at(times).mean(axis=1), fit.supported(times).max(axis=1)
-
-    clones, rows, tested = statistics.CloneMeans.of(chosen.values, chosen.clone), [], []
-    for rate in wanted:
-        used, x = supported[group, rate], values[group, rate]
-        if used.sum() < 2 * MIN_UNITS or np.ptp(x[used]) < 1e-6:
-            continue
-        present = np.unique(group[used])
-        members = group == present[:, None]
-        by_group = (members / members.sum(axis=1, keepdims=True)) @ clones.means
-        rows.append((*statistics.regress(clones, used, x), statistics.correlate(values[present, rate], by_group)))
-        tested.append((rate, len(present)))
-    if not rows or (rates is not None and len(rows) < len(wanted)):
-        lacking = np.setdiff1d(wanted, [rate for rate, _ in tested])
+    begin = max(chosen.selection.time, -np.inf if fit.data.arms is None else fit.data.arms.split_time)
+    times = np.linspace(begin, fit.times[-1], 33)[fit.data.arms is not None :] if rate_time is None else rate_time
+    times, by_arm = fit_times(adata, fit, times), [fit.in_arm(arm) for arm in range(fit.data.n_arms)]
+    tested, found = along_rates(
+        chosen,
+        positions("group", chosen.groups[chosen.clone_group], fit.groups),
+        np.hstack([one.curves.at(times).mean(axis=1)[:, wanted] for one in by_arm]),
+        np.hstack([one.supported(times).max(axis=1)[:, wanted] for one in by_arm]),
+    )
+    kept = wanted[tested % len(wanted)]
+    if len(lacking := np.setdiff1d(wanted, kept)) and (rates is not None or not len(kept)):
         raise ValueError(
             f"{listing(source[lacking] + ' → ' + target[lacking])} must differ between groups that support it, "
             f"and those need {2 * MIN_UNITS} clones in {chosen.selection.state!r} at time {chosen.selection.time:g}. "
             "Choose other `rates`, another `state` or another `time`."
         )
-    (kept, n_groups), (slope, correlation, score, pval, group_correlation) = np.array(tested).T, np.stack(rows, axis=1)
-    score, slope, correlation = (array.astype(np.float32) for array in (score, slope, correlation))
-    result = RateGenes(
-        chosen.selection,
-        chosen.genes,
-        source[kept],
-        target[kept],
-        n_groups,
-        score,
-        slope,
-        correlation,
-        pval,
-        group_correlation,
-    )
+    arms = None if fit.data.arms is None else fit.data.arms.names[tested // len(wanted)]
+    result = RateGenes(chosen.selection, chosen.genes, source[kept], target[kept], **found, arm=arms)
     params = asdict(chosen.selection) | {"rates": rates, "rate_time": rate_time, "key": key}
     _store.save(adata, (layout.RATE_GENES, key_added or key), result, params=params, parents=[(layout.RATES, key)])
     return adata if copy else None
+
+
+def _in_arm(adata: Data, selection: Selection, arm: Any, outcome: str | None) -> Selection:
+    """The selection, with its clones grouped by an outcome or its cells taken from one arm."""
+    cells, arm = _store.lineage(adata), None if arm is None else as_text(arm)
+    if cells.arms is not None and selection.time > cells.arms.split_time:
+        if arm is None or outcome is not None:
+            raise ValueError(
+                f"At time {selection.time:g} the culture had been split, and genes differ by the treatment itself. "
+                f"Choose a `time` up to {cells.arms.split_time:g}, or compare the groups of `groupby` within one `arm`."
+            )
+    elif arm is not None and outcome is None:
+        outcome = "fate" if len(cells.states) > 1 else "survival"
+    if outcome is not None:
+        one_of("outcome", outcome, ("fate", *CLASSES))
+        if selection.groupby != layout.META_CLONE:
+            raise ValueError("The clones are grouped by `groupby`, or by their outcome in an `arm`. Pass only one.")
+    elif selection.groupby == layout.META_CLONE and not _store.has_column(adata, layout.META_CLONE):
+        raise ValueError("There are no meta-clones. Run `cl.tl.meta_clones` first, or pass another `groupby`.")
+    return replace(selection, arm=arm, outcome=outcome)
 
 
 def _selection(
@@ -229,8 +206,8 @@ def _selection(
     if layer is not None and use_raw:
         raise ValueError("Pass `layer` or `use_raw=True`, not both.")
     cells = _store.lineage(adata)
-    if groupby == layout.META_CLONE and not _store.has_column(adata, groupby):
-        raise ValueError("There are no meta-clones. Run `cl.tl.meta_clones` first, or pass another `groupby`.")
+    if state is None and len(cells.states) == 1:
+        state = cells.states[0]
     if state is None:
         graph = _store.load(adata, layout.STATE_GRAPH, StateGraph) if _store.exists(adata, layout.STATE_GRAPH) else None
         if graph is None or len(graph.roots) != 1:
