@@ -168,6 +168,7 @@ FOLLOWERS = {
     "tl.fit_rates": """
         tl.cross_validate tl.bootstrap get.rates get.counts get.metrics get.convergence pl.rate_graph
         pl.rate_matrix pl.rates_over_time pl.trajectories pl.mean_vs_background kernels.RateKernel
+        get.model_check pl.model_check pl.clone_types pl.turnover
         tl.rank_genes_by_rate tl.simulate""",
     "tl.cross_validate": "get.cross_validation pl.cross_validation",
     "tl.bootstrap": "get.rate_draws pl.rate_distribution pl.forest tl.compare_rates",

@@ -50,6 +50,12 @@ cl.pl.meta_clone_embedding(adata)
 cl.pl.meta_clone_composition(adata)
 
 # %% Rates
+# %% pl.clone_types
+cl.pl.clone_types(adata)
+# %% pl.model_check
+cl.pl.model_check(adata)
+# %% pl.turnover
+cl.pl.turnover(adata, states=["HSC", "MEP", "GMP"])
 # %% pl.rate_graph
 cl.pl.rate_graph(adata, groups=["erythroid", "myeloid"])
 # %% pl.trajectories

@@ -12,7 +12,7 @@ def labels(ticks):
 
 def test_a_clone_is_drawn_where_its_cells_are(two_lineages):
     panels = cl.pl.clones(two_lineages, ["c1", "c2"])
-    assert [panel.get_title() for panel in panels] == ["Time 3", "Time 10"]
+    assert [panel.get_title() for panel in panels] == ["Day 3", "Day 10"]
     cells = (two_lineages.obs["clone"] == "c2") & (two_lineages.obs["day"] == 10)
     np.testing.assert_array_equal(panels[1].collections[-1].get_offsets(), two_lineages.obsm["X_umap"][cells])
     ax = plt.subplots()[1]

@@ -39,17 +39,17 @@ def test_embedding_draws_what_get_returns(adata):
     drawn = {(*xy, to_hex(fill)) for xy, fill in zip(dots.get_offsets().tolist(), dots.get_facecolors(), strict=True)}
     clones = cl.get.clone_embedding(adata)
     assert drawn == {(row.x, row.y, adata.uns["meta_clone_colors"][int(row.meta_clone)]) for row in clones.itertuples()}
-    assert [text.get_text() for text in given.get_legend().get_texts()] == ["0 (20)", "1 (16)"]
+    assert [text.get_text() for text in given.get_legend().get_texts()] == [r"0: \$B\$ (20)", "1: _C (16)"]
 
 
 def test_composition_stacks_shares_or_cells(adata):
     def bars(ax):
-        return [(to_hex(bar.get_facecolor()), bar.get_y(), bar.get_height()) for bar in ax.patches]
+        return [(to_hex(bar.get_facecolor()), bar.get_x(), bar.get_width()) for bar in ax.patches]
 
     shares = cl.pl.meta_clone_composition(adata)
     assert bars(shares) == [("#ff0000", 0, 1), ("#ff0000", 0, 0.5), ("#00ff00", 0, 1), ("#0000ff", 0.5, 0.5)]
     assert [text.get_text() for text in shares.texts] == ["20", "60", "0", "64"]
-    assert len(shares.get_legend().get_texts()) == 3
+    assert len(shares.figure.legends[0].get_texts()) == 3
     assert bars(cl.pl.meta_clone_composition(adata, times=1, normalize=False)) == [("#ff0000", 0, 20)]
 
 

@@ -97,7 +97,7 @@ def test_trajectories_show_observed_and_fitted(fitted):
     sequenced = fitted.obs.query("kind == 'fast' and state == 'GMP'").groupby("day").size()
     np.testing.assert_allclose(dots.get_xydata(), np.column_stack([[2, 4], sequenced * [2, 5]]))
     assert to_hex(line.get_color()) == "#00ff00"
-    assert [panel.get_title() for panel in cl.pl.trajectories(fitted).axes] == [*MEANS, "Background (all cells)"]
+    assert [panel.get_title() for panel in cl.pl.trajectories(fitted).axes] == [*MEANS, "All cells"]
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def saved(figure, kind):
 def test_saved_text_is_editable_and_matplotlib_is_left_as_it_was(adata):
     before = dict(plt.rcParams)
     figure = cl.pl.diversity(adata).figure
-    assert b">Time</text>" in saved(figure, "svg")
+    assert b">Time (days)</text>" in saved(figure, "svg")
     assert b"/FontFile2" in saved(figure, "pdf") and b"/Type3" not in saved(figure, "pdf")
     with pytest.raises(ValueError, match="Unknown measure"):
         cl.pl.diversity(adata, measure="gini")

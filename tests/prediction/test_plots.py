@@ -50,7 +50,7 @@ def test_expression_plots_draw_the_table(analysed):
 
 def test_gene_plots_draw_their_tables(analysed):
     panels = cl.pl.fate_drivers(analysed, n_genes=4)
-    assert [panel.get_title() for panel in panels] == ["Time 2", "Time 4"]
+    assert [panel.get_title() for panel in panels] == ["Day 2", "Day 4"]
     top = cl.get.fate_drivers(analysed).query("time == 4").drop_duplicates("gene").head(4)
     assert [label.get_text() for label in panels[1].get_yticklabels()] == list(top["gene"])
     np.testing.assert_allclose([bar.get_width() for bar in panels[1].patches], top["importance"], rtol=1e-5)

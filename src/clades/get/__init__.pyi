@@ -23,6 +23,7 @@ from ._meta_clones import clone_counts as clone_counts
 from ._meta_clones import clone_embedding as clone_embedding
 from ._meta_clones import memberships as memberships
 from ._meta_clones import meta_clones as meta_clones
+from ._model_check import model_check as model_check
 from ._prediction import encoder_metrics as encoder_metrics
 from ._prediction import expression_metrics as expression_metrics
 from ._prediction import expression_predictions as expression_predictions

@@ -9,14 +9,17 @@ from .._rates.fit import RateFit
 from .._store import layout
 from .._store.experiments import stored_mixture, stored_rows
 from .._types import Data, Floats, Ints, Labels
+from ._described import of_column
 
 
 def meta_clones(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
-    """The size and stability of each meta-clone.
+    """What each meta-clone makes, its size and its stability.
 
     Returns
     -------
-    A row for each meta-clone: ``meta_clone``, ``clones``, ``cells`` and ``stability``. Stability is the mean Jaccard
+    A row for each meta-clone: ``meta_clone``, ``clones``, ``cells``, ``stability`` and ``description``. That names the
+    fates that many of its clones show, and whether they come earlier or later than in the others, such as
+    "Meg/Ery, early". The types of a mixture are in the order of their fates. Stability is the mean Jaccard
     index with the best match from other starts of the mixture, or when a random 80% of the clones is clustered anew.
     Near 1, the meta-clone is a group of its own; under about 0.6 it is one of many ways to cut a continuum.
 
@@ -34,7 +37,14 @@ def meta_clones(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     made_as = table.pop("made_as")
     for name, values in ({"stability": stability} | ({} if fit is None else _of_types(fit))).items():
         table[name] = np.where(intact, values[made_as], np.nan)
-    return table.reset_index().astype({"meta_clone": str})
+    table, words = (
+        table.reset_index().astype({"meta_clone": str}),
+        of_column(adata, layout.keyed(layout.META_CLONE, key)),
+    )
+    table["description"] = table["meta_clone"].map(words)
+    if fit is None:
+        return table
+    return table.sort_values("meta_clone", key=lambda names: names.map(list(words).index), ignore_index=True)
 
 
 def memberships(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:

@@ -17,9 +17,11 @@ from .._rates.uncertainty import Draws
 from .._store import layout
 from .._store.fits import fit_times, load_fit
 from .._types import Data, Floats
-from ._tidy import grid, rate_columns
+from ._described import are_meta_clones, in_order, of_fit
+from ._tidy import grid, rate_columns, with_unit
 
 NO_FLOW = 0.03  # share of a state's cells that take an edge during the whole experiment
+NO_CELLS = 1e-3
 
 
 def rates(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -41,8 +43,10 @@ def rates(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -> p
     median clone, and a group's are the mean over its cells. ``supported`` is false where fewer
     than 4 cells of the source were sequenced at the nearest sampled time. ``relative`` is true on growth that was
     fitted without scale factors: it is the excess over the mean growth of the culture.
+
+    ``unit``, such as "per day", is there if the unit of time is known, and ``description`` for meta-clones.
     """
-    return by_arm(adata, key, times, _rates)
+    return with_unit(adata, by_arm(adata, key, times, _rates, described=True))
 
 
 def _rates(fit: RateFit, draws: Draws | None, times: Floats, _: int) -> pd.DataFrame:
@@ -52,9 +56,7 @@ def _rates(fit: RateFit, draws: Draws | None, times: Floats, _: int) -> pd.DataF
     if draws is not None:
         bounds = [draws.interval(draws.curves.at(times[[i]])) for i in range(len(times))]
         low, high = np.concatenate(bounds, axis=2)
-        # Fitted as logs, edges never quite reach zero; an interval that comes this close includes it.
-        edges = low[..., : fit.network.n_edges]
-        edges[edges < NO_FLOW / (fit.times[-1] - fit.start_time)] = 0
+        low[..., : fit.network.n_edges] = _without_dust(low[..., : fit.network.n_edges], fit)
         table["ci_low"], table["ci_high"] = _around(table["rate"], low, high)
     return table
 
@@ -71,7 +73,7 @@ def turnover(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -
     how net growth is split, or where the state has too few cells. A fit to totals supports none, and gives the least
     division and death that its growth allows.
     """
-    return by_arm(adata, key, times, _turnover)
+    return with_unit(adata, by_arm(adata, key, times, _turnover, described=True))
 
 
 def _turnover(fit: RateFit, draws: Draws | None, times: Floats, arm: int) -> pd.DataFrame:
@@ -92,7 +94,8 @@ def _turnover(fit: RateFit, draws: Draws | None, times: Floats, arm: int) -> pd.
         ]
     table["supported"] = (fit.supported(times)[..., fit.network.n_edges :] & is_known).ravel()
     for name, drawn in ({} if draws is None else both(draws.model)).items():
-        table[f"{name}_ci_low"], table[f"{name}_ci_high"] = _around(table[name], *draws.interval(drawn))  # type: ignore[union-attr]
+        low, high = draws.interval(drawn)  # type: ignore[union-attr]
+        table[f"{name}_ci_low"], table[f"{name}_ci_high"] = _around(table[name], _without_dust(low, fit), high)
     return table
 
 
@@ -121,7 +124,8 @@ def _counts(fit: RateFit, draws: Draws | None, times: Floats, _: int) -> pd.Data
         bounds = [
             draws.interval(readout.predicted(fit, draws.model.of_group(g), times)) for g in range(len(fit.groups))
         ]
-        table["ci_low"], table["ci_high"] = _around(table["predicted"], *np.concatenate(bounds, axis=1).clip(min=0))
+        low, high = np.concatenate(bounds, axis=1).clip(min=0)
+        table["ci_low"], table["ci_high"] = _around(table["predicted"], np.where(low < NO_CELLS, 0, low), high)
     return _without_lone_sample(table, fit)
 
 
@@ -169,6 +173,7 @@ def convergence(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     )
     if fit.types is not None:
         table = table.assign(starts=1 + len(fit.types.shortfalls), starts_agree=fit.types.do_starts_agree)
+        table = in_order(table, fit.graph, [*of_fit(fit), fit.groups[-1]])
     return table if draws is None else table.assign(replicates=draws.n_draws, failed_replicates=draws.n_failed)
 
 
@@ -182,15 +187,28 @@ def scale_factors(adata: Data) -> pd.DataFrame:
 
 
 def by_arm(
-    adata: Data, key: str, times: Any, table: Callable[[RateFit, Draws | None, Floats, int], pd.DataFrame]
+    adata: Data,
+    key: str,
+    times: Any,
+    table: Callable[[RateFit, Draws | None, Floats, int], pd.DataFrame],
+    *,
+    described: bool = False,
 ) -> pd.DataFrame:
     """One ``table`` for each arm, with the column ``arm`` if the culture was split. Up to the split they agree."""
     fit, draws = load_fit(adata, key)
     times = fit_times(adata, fit, times)
     tables = [table(fit.in_arm(arm), draws and draws.in_arm(arm), times, arm) for arm in range(fit.data.n_arms)]
+    words = of_fit(fit) | {fit.groups[-1]: "all cells"}
+    tables = [one if fit.types is None else in_order(one, fit.graph, list(words)) for one in tables]
     for one, name in zip(tables, [] if fit.data.arms is None else fit.data.arms.names, strict=False):
         one.insert(list(one).index("group") + 1, "arm", name)
-    return pd.concat(tables, ignore_index=True)
+    whole = pd.concat(tables, ignore_index=True)
+    return whole.assign(description=whole["group"].map(words)) if described and are_meta_clones(fit.groupby) else whole
+
+
+def _without_dust(values: Floats, fit: RateFit) -> Floats:
+    """Fitted as logs, rates never quite reach zero. The end of an interval that comes this close includes it."""
+    return np.where(values < NO_FLOW / (fit.times[-1] - fit.start_time), 0, values)
 
 
 def _around(estimate: pd.Series, low: Floats, high: Floats) -> tuple[Floats, Floats]:

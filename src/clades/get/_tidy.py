@@ -7,7 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from .. import _store
 from .._rates.model import Network
+from .._types import Data
 
 
 def grid(*axes: Mapping[str, np.ndarray]) -> pd.DataFrame:
@@ -16,6 +18,12 @@ def grid(*axes: Mapping[str, np.ndarray]) -> pd.DataFrame:
     return pd.DataFrame(
         {name: labels[rows] for axis, rows in zip(axes, index, strict=True) for name, labels in axis.items()}
     )
+
+
+def with_unit(adata: Data, table: pd.DataFrame) -> pd.DataFrame:
+    """A table of rates with their ``unit``, where the unit of time is known."""
+    unit = _store.time_unit(adata)
+    return table if unit is None else table.assign(unit=f"per {unit}")
 
 
 def rate_columns(network: Network) -> dict[str, np.ndarray]:

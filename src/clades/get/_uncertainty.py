@@ -15,7 +15,7 @@ from .._store import layout
 from .._store.fits import load_fit, stored_draws, stored_fit
 from .._types import Data, Floats, Ints
 from ._rates import by_arm
-from ._tidy import grid, rate_columns
+from ._tidy import grid, rate_columns, with_unit
 
 
 def comparisons(adata: Data, *, over_time: bool = False, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -40,10 +40,12 @@ def comparisons(adata: Data, *, over_time: bool = False, key: str = layout.DEFAU
             raise _store.NoResultError(
                 "These comparisons have no test over all times. Run `cl.tl.compare_rates` again."
             )
-        return grid(pairs, rate_columns(fit.network)).join(stored.over_time[[*names, "called"]])
+        return with_unit(adata, grid(pairs, rate_columns(fit.network)).join(stored.over_time[[*names, "called"]]))
     table = grid(pairs, {"time": stored.times}, rate_columns(fit.network))
     called = stored.pval_adj < 0.05 if stored.called is None else stored.called
-    return table.assign(**{name: getattr(stored, name).ravel() for name in names}, called=called.ravel())
+    return with_unit(
+        adata, table.assign(**{name: getattr(stored, name).ravel() for name in names}, called=called.ravel())
+    )
 
 
 def group_differences(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -99,7 +101,7 @@ def rate_draws(
         table = grid({"draw": np.arange(n_draws)}, {"group": fit.groups}, {"time": times})
         return table.assign(rate=RateCurves(draws.curves.knots, draws.curves.values[..., rate]).at(times).ravel())
 
-    return by_arm(adata, key, times, of_arm)
+    return with_unit(adata, by_arm(adata, key, times, of_arm))
 
 
 def cross_validation(adata: Data, *, by_fold: bool = False, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:

@@ -1,3 +1,4 @@
+from ._clone_types import clone_types as clone_types
 from ._clones import clones as clones
 from ._clones import clones_over_time as clones_over_time
 from ._coupling import fate_bias as fate_bias
@@ -17,6 +18,7 @@ from ._lineage_tree import lineage_tree as lineage_tree
 from ._meta_clones import clone_heatmap as clone_heatmap
 from ._meta_clones import meta_clone_composition as meta_clone_composition
 from ._meta_clones import meta_clone_embedding as meta_clone_embedding
+from ._model_check import model_check as model_check
 from ._prediction import expression_distributions as expression_distributions
 from ._prediction import fate_accuracy as fate_accuracy
 from ._prediction import fate_calibration as fate_calibration
@@ -35,6 +37,7 @@ from ._rates import trajectories as trajectories
 from ._report import report as report
 from ._signatures import violin as violin
 from ._signatures import volcano as volcano
+from ._turnover import turnover as turnover
 from ._uncertainty import comparisons as comparisons
 from ._uncertainty import cross_validation as cross_validation
 from ._uncertainty import forest as forest

@@ -64,7 +64,7 @@ def clones(
             area = size * (1 + np.searchsorted(group, cells.time[own])) / (len(group) + 1) * 2
             panel.scatter(x[own], y[own], s=area, color=colours[label], edgecolors="black", linewidths=0.3)
             [handles[label]] = panel.plot([], [], "o", color=colours[label], markersize=4)
-        panel.set_title(f"Time {listing(cells.times[group])}")
+        panel.set_title(f"{_store.time_unit(adata) or 'time'} {listing(cells.times[group])}".capitalize())
     without_frames(panels, name)
     side_legend(panels, [(handle, _short(label)) for label, handle in handles.items()], "Clone")
     return panels[0] if len(panels) == 1 else panels
@@ -97,6 +97,7 @@ def clones_over_time(adata: Data, clones: Any = None, *, n_clones: int = 10, ax:
         shares = cells / cells.sum()
         shown = shares.sum(axis=1).nlargest(n_clones).index if named is None else [c for c in named if c in cells.index]
         _stack(panel, shares.loc[shown])
+        panel.set_xlabel(_style.Clock.of(adata).axis)
     return one_or_all(panels)
 
 
@@ -116,7 +117,7 @@ def _stack(ax: Axes, shares: pd.DataFrame) -> None:
         bars = ax.bar(x, high - low, _BAR, bottom=low, color=colour, linewidth=0)
         entries.append((bars[0], _short(name)))
     ax.set_xticks(x, [f"{time:g}" for time in shares.columns], rotation=90 if len(x) > 15 else 0)
-    ax.set(xlabel="Time", ylabel="Share of barcoded cells", ylim=(0, min(1.2 * edges[-2].max(), 1) or 1))
+    ax.set(ylabel="Share of barcoded cells", ylim=(0, min(1.2 * edges[-2].max(), 1) or 1))
     ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     side_legend(ax, entries[::-1], "Clone")
 

@@ -40,4 +40,4 @@ def without_frames(panels: Sequence[Axes], name: str) -> None:
     for panel in panels:
         panel.set(xticks=[], yticks=[])
         panel.spines[:].set_visible(False)
-    panels[0].set_xlabel(_style.text(name), fontsize=7, loc="left", color=_style.GREY)
+    panels[0].set_xlabel(_style.text(name), fontsize=_style.SMALL, loc="left", color=_style.GREY)

@@ -1,8 +1,8 @@
 from __future__ import annotations
 
+import warnings
 from typing import Any, Literal
 
-import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -11,45 +11,86 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from .. import _store
-from .._checks import one_of, positions
+from .._branching.study import Simulation
+from .._checks import one_of, positions, time_positions
+from .._clones.lineage import Lineage
 from .._store import layout
-from .._types import Data
+from .._types import Bools, Data
 from ..get import _fates as tables
 from ..get._progeny import clone_size_check as size_table
 from . import _style
 from ._embedding import embedding, without_frames
-from ._legend import side_legend
+from ._fitted import NOT_SPLIT, Fitted, group_labels
+from ._legend import legend_below
+from ._shares import share_bars
 
 MAX_PANELS = 60
 MAX_DOTS = 150_000  # more would only cover each other
+MAX_GREY_DOTS = 30_000
 
 
 def realisation(
-    adata: Data, *, groups: Any = None, states: Any = None, start: Any = None, key: str = "default", ax: Any = None
+    adata: Data,
+    *,
+    groups: Any = None,
+    states: Any = None,
+    among: Literal["seen", "founders"] | None = None,
+    start: Any = None,
+    arm: Any = None,
+    key: str = "default",
+    ax: Any = None,
 ) -> FigureBase:
-    """Bars of the chance that a founder realises each state, by group, with a panel for each starting state.
+    """The fates of each group: a bar for each of ``states``, which are by default the fates.
 
-    ``states`` are by default the fates. Whiskers are the bootstrap's intervals, or else two Monte Carlo errors.
+    ``among="seen"`` gives the share of the real clones that have a sequenced cell in the state, with the same share
+    of the simulated clones as a mark. This is the default, unless you name a ``start`` or the data are totals.
+
+    ``among="founders"`` gives the chance that any founder, seen or not, realises the state, with a panel for each
+    starting state. Whiskers are the bootstrap's intervals, or else two Monte Carlo errors.
     """
-    result = tables.load_simulation(adata, key)
-    table = tables.fates(adata, key=key)
-    groups, starts = _choose("group", groups, result.groups), _choose("start", start, table["start"].unique())
-    states = _choose("state", states, result.states, result.is_fate)
+    result, fitted = _simulated(adata, key, arm)
+    table, rows, colors = fitted.table(tables.fates, key=key), fitted.rows(groups), fitted.state_colors()
+    states, can_check = _states(fitted, result, states), "observed" in table and table["observed"].notna().any()
+    among = among or ("seen" if can_check and start is None else "founders")
+    one_of("among", among, ("seen", "founders"))
+    if among == "seen" and not can_check:
+        raise ValueError(
+            'This simulation holds no shares of single clones. Pass `among="founders"`, or, if the data are not '
+            "totals, run `cl.tl.simulate` again."
+        )
+    starts = _choose("start", start, table["start"].unique())[: 1 if among == "seen" else None]
     if "ci_low" not in table:
         table["ci_low"], table["ci_high"] = ((table["probability"] + k * table["se"]).clip(0, 1) for k in (-2, 2))
-    colors, width = _state_colors(adata, result.states), 0.84 / len(states)
-    size = (float(np.clip(len(groups) * (0.09 * len(states) + 0.25), 3.8, 16)) + _style.label_room(states), 2.6)
-    panels = _style.panels(len(starts), ax, size=size, ncols=1, sharex=True, sharey=True)
+    labels = [fitted.label(*row) for row in rows]
+    width = np.clip(0.06 * max(map(len, labels)) + 0.3 + 0.7 * len(states), _style.COLUMN, _style.PAGE)
+    panels = _style.panels(len(starts), ax, size=(width - 1, 0.8 + 0.15 * len(rows)), ncols=1)
+    y, left = np.indices((len(rows), len(states))).reshape(2, -1)
+    fill = [colors[states[i]] for i in left]
     for panel, founder in zip(panels, starts, strict=True):
-        rows = table[table["start"] == founder].set_index(["state", "group"])
-        for i, state in enumerate(states):
-            one, x = rows.loc[state].loc[groups], np.arange(len(groups)) + (i + 0.5) * width - 0.42
-            panel.bar(x, one["probability"], width, color=colors[state], label=_style.text(state))
-            panel.vlines(x, one["ci_low"], one["ci_high"], color="0.2", linewidth=0.7)
-        label_groups(panel, groups)
-        panel.set(title=_style.title(f"From one {founder}", 34), ylabel=f"P(≥ {result.settings.min_cells} cells)")
-    panels[-1].set_ylim(bottom=0)
-    panels[0].legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
+        one = table[table["start"] == founder].set_index(["group", "arm", "state"])
+        one = one.loc[[(*row, state) for row in rows for state in states]]
+        if among == "seen":
+            entries = share_bars(panel, left, y, fill, one["observed"], marks=one["simulated"])
+            panel.set_xlabel("Clones seen with the fate\n(0 to 100%)")
+        else:
+            entries = share_bars(panel, left, y, fill, one["probability"], ends=(one["ci_low"], one["ci_high"]))
+            cells = "one cell" if result.settings.min_cells == 1 else f"{result.settings.min_cells:,} cells"
+            panel.set_xlabel(
+                _style.title(f"Chance that one {founder} ever gives {cells}, from 0 to 1", max(10 * len(states), 24))
+            )
+        is_crowded = max(map(len, states)) > 8
+        tilt: dict[str, Any] = {"rotation": 35, "ha": "left", "rotation_mode": "anchor"} if is_crowded else {}
+        panel.xaxis.tick_top()
+        panel.set_xticks(
+            np.arange(len(states)) + 0.5 - 0.25 * is_crowded, [_style.text(state) for state in states], **tilt
+        )
+        panel.set_yticks(range(len(rows)), [_style.text(label) for label in labels])
+        panel.set(xlim=(0, len(states)), ylim=(len(rows) - 0.4, -0.6))
+        panel.tick_params(length=0)
+        panel.spines[:].set_visible(False)
+    if entries:
+        legend_below(panels, entries)
+    fitted.finish(panels)
     return panels[0].figure
 
 
@@ -60,67 +101,78 @@ def divisions(
     states: Any = None,
     start: Any = None,
     value: Literal["divisions", "arrival"] = "divisions",
+    arm: Any = None,
     key: str = "default",
     ax: Any = None,
 ) -> FigureBase:
-    """Histograms of the divisions before each state's first cell, or of its ``"arrival"`` time, by group.
+    """Histograms of the divisions before each state's first cell, or of its ``"arrival"`` time, a row for each group.
 
-    ``states`` are by default the fates, and ``start`` the first that was simulated. Triangles mark the means. Unless
-    ``groups`` names it, a group is left out of a panel if the state appeared in under 2% of its trials.
+    ``states`` are by default the fates, and ``start`` the first that was simulated. Black marks are the means. Unless
+    ``groups`` names it, a group's row is empty where the state appeared in under 2% of its trials.
     """
     one_of("value", value, ("divisions", "arrival"))
-    result = tables.load_simulation(adata, key)
+    result, fitted = _simulated(adata, key, arm)
     founder = _choose("start", start, result.states[result.settings.starts])[0]
-    table = tables.divisions(adata, key=key)
-    table = table[table["start"] == founder]
+    table, rows, colors = fitted.table(tables.divisions, key=key), fitted.rows(groups), fitted.group_colors()
     least = 1 if groups is not None else 0.02 * result.settings.n_trials
-    groups, colors = _choose("group", groups, result.groups), _group_colors(adata, result)
-    states = _choose("state", states, result.states, result.is_fate & np.isin(result.states, table["state"]))
-    panels = _style.panels(len(states), ax)
-    for panel, state in zip(panels, states, strict=True):
-        rows = table[(table["state"] == state) & table["group"].isin(groups)]
-        whole = np.arange(max(rows[value], default=0) + 2) - 0.5
-        edges = whole if value == "divisions" else np.histogram_bin_edges(rows[value], 20)
-        for group, one in rows.groupby("group", sort=False)[value]:
-            if len(one) >= least:
-                shares = np.histogram(one, edges)[0] / len(one)
-                panel.stairs(shares, edges, color=colors[group], linewidth=1.3, label=_style.text(group))
-                on_axis: dict[str, Any] = {"transform": panel.get_xaxis_transform(), "clip_on": False}
-                panel.plot(one.mean(), 0.98, "v", color=colors[group], markersize=5, **on_axis)
-        panel.margins(y=0.12)
-        panel.xaxis.set_major_locator(MaxNLocator(6, integer=value == "divisions"))
-        label = "Divisions before first cell" if value == "divisions" else "Time of first cell"
-        panel.set(title=_style.title(state), xlabel=label)
-    panels[0].set_ylabel("Share of trials")
-    side_legend(panels, [(Line2D([], [], color=colors[group]), group) for group in groups])
+    found = table[table["start"] == founder].groupby(["state", "group", "arm"])[value]
+    trials = {name: one.to_numpy() for name, one in found if len(one) >= least and name[1:] in rows}
+    shown = _states(fitted, result, states)
+    if states is None:
+        shown = [state for state in shown if any(name[0] == state for name in trials)] or shown
+    panels, ncols = _style.row_panels(len(shown), [fitted.label(*row) for row in rows], ax, sharex=True)
+    values = np.concatenate([np.zeros(0), *(one for name, one in trials.items() if name[0] in shown)])
+    edges = np.arange(values.max(initial=0) + 2) - 0.5 if value == "divisions" else np.histogram_bin_edges(values, 20)
+    for i, (panel, state) in enumerate(zip(panels, shown, strict=True)):
+        for y, row in enumerate(rows):
+            if (one := trials.get((state, *row))) is not None:
+                counts, floor = np.histogram(one, edges)[0], y + 0.4
+                panel.stairs(
+                    floor - 0.85 * counts / counts.max(), edges, baseline=floor, fill=True, color=colors[row[0]]
+                )
+                panel.plot(one.mean(), y, "|", color="black", markersize=8, markeredgewidth=0.8)
+        panel.xaxis.set_major_locator(MaxNLocator(4, integer=value == "divisions"))
+        panel.set_title(_style.title(state, 18), fontsize=_style.NORMAL)
+        if i >= len(shown) - ncols:
+            panel.tick_params(labelbottom=True)
+            panel.set_xlabel(("Divisions" if value == "divisions" else fitted.clock.axis) + "\nto the first cell")
+    if value == "divisions" and len(values):
+        panels[0].set_xlim(-0.5, np.quantile(values, 0.995) + 1)
+    fitted.finish(panels)
     return panels[0].figure
 
 
-def clone_size_check(adata: Data, *, groups: Any = None, key: str = "default", ax: Any = None) -> FigureBase:
-    """Observed (points) against simulated (lines) clone sizes at each time, with a panel for each group.
+def clone_size_check(
+    adata: Data, *, groups: Any = None, arm: Any = None, key: str = "default", ax: Any = None
+) -> FigureBase:
+    """Observed (points) against simulated (lines) clone sizes at each time, with a panel for each group and arm.
 
     Curves give the share of clones with at least so many sequenced cells. Points that fall off later than their line
     mean that clones differ more than one set of rates can explain.
     """
-    table = size_table(adata, key=key)
-    groups, times = _choose("group", groups, table["group"].unique()), np.unique(table["time"])
-    colors = dict(zip(times, matplotlib.colormaps["viridis"](np.linspace(0, 0.85, len(times))), strict=True))
-    panels = _style.panels(len(groups), ax, ncols=4 if len(groups) < 13 else 5)
-    for panel, group in zip(panels, groups, strict=True):
-        for time, rows in table[(table["group"] == group) & (table["size"] > 0)].groupby("time"):
+    _, fitted = _simulated(adata, key, arm)
+    table, chosen = fitted.table(size_table, key=key), fitted.rows(groups)
+    times, ncols = np.unique(table["time"]), fitted.columns(len(chosen))
+    colors = _style.time_colors(times)
+    panels = _style.panels(len(chosen), ax, size=(_style.panel_width(ncols), 1.5 if ncols > 2 else 2), ncols=ncols)
+    for i, (panel, (group, name)) in enumerate(zip(panels, chosen, strict=True)):
+        own = table[(table["group"] == group) & (table["arm"] == name) & (table["size"] > 0)]
+        for time, rows in own.groupby("time"):
             simulated, observed = (_tail(rows, column) for column in ("simulated", "observed"))
-            panel.plot(*simulated, color=colors[time], drawstyle="steps-pre", linewidth=1.2)
-            panel.plot(*observed, "o", color=colors[time], markersize=2.5)
-        panel.set(title=_style.title(group), xscale="log", yscale="log", ylim=(5e-4, 1.4))
-        panel.set_xlim(0.8, max(panel.get_xlim()[1], 12))
-        panel.set_xlabel("Sequenced cells")
-        if ax is not None or panel.get_subplotspec().is_first_col():  # type: ignore[union-attr]
-            panel.set_ylabel("Share this large or more")
-    handles = [Line2D([], [], color=color, linewidth=5, label=f"time {time:g}") for time, color in colors.items()]
-    handles += [Line2D([], [], color="0.2", label="simulated")]
+            panel.plot(*simulated, color=colors[time], drawstyle="steps-pre", linewidth=1)
+            panel.plot(*observed, "o", color=colors[time], markersize=2)
+        panel.set(xlim=(0.8, max(1.2 * table["size"].max(), 12)), ylim=(5e-4, 1.4), xscale="log", yscale="log")
+        _style.plain_numbers(panel.xaxis, panel.yaxis)
+        panel.minorticks_off()
+        panel.set_title(fitted.title(group, name, 22), fontsize=_style.NORMAL)
+        panel.set_xlabel("Sequenced cells" if i >= len(panels) - ncols else "")
+        panel.set_ylabel("" if i % ncols else "Share this large")
+    entries = [(Line2D([], [], color=color, linewidth=4), fitted.clock.at(time)) for time, color in colors.items()]
+    entries += [(Line2D([], [], color="0.2", linewidth=1), "simulated")]
     if table["observed"].notna().any():
-        handles += [Line2D([], [], color="0.2", marker="o", markersize=3, linestyle="", label="observed")]
-    side_legend(panels, [(handle, str(handle.get_label())) for handle in handles])
+        entries += [(Line2D([], [], color="0.2", marker="o", markersize=3, linestyle=""), "observed")]
+    legend_below(panels, entries)
+    fitted.finish(panels)
     return panels[0].figure
 
 
@@ -129,38 +181,99 @@ def fate_probabilities(
     *,
     states: Any = None,
     groups: Any = None,
+    time: Any = None,
+    among: Any = None,
+    arm: Any = None,
     basis: str | None = None,
     key: str = "default",
     ax: Any = None,
     **scatter: Any,
 ) -> FigureBase:
-    """Each cell's chance of giving rise to each of ``states`` (by default the fates), on an embedding.
+    """Each progenitor's chance of giving rise to each fate, on an embedding. The other cells are grey.
 
-    With ``groups`` (labels, or ``"all"``), its probability of belonging to those meta-clones instead. ``basis`` is
-    a key of ``obsm``, with or without ``X_``. Further arguments go to matplotlib's ``scatter``. Of more than 150,000
-    cells, a random sample is drawn.
+    Parameters
+    ----------
+    adata
+        AnnData or MuData after :func:`clades.tl.simulate`, or any subset of its cells.
+    states
+        The states to be reached. By default the fates.
+    groups
+        Labels, or ``"all"``, to draw each cell's probability of belonging to those meta-clones instead.
+    time
+        Colour only the cells of this time, or of several.
+    among
+        Colour only the cells in these states, or ``"all"``. By default, those that are not yet a fate.
+    arm
+        Colour only the cells of this arm, or of several, and those from before the split.
+    basis
+        A key of ``obsm``, with or without ``X_``.
+    key
+        The result to draw.
+    ax
+        Axes to draw in: one for each state or group.
+    scatter
+        Passed to matplotlib's ``scatter``. Of more than 150,000 cells, a random sample is drawn.
     """
-    if groups is None:
-        table, result = tables.fate_probabilities(adata, key=key), tables.load_simulation(adata, key)
-        columns, label = _choose("state", states, result.states, result.is_fate), "Chance of reaching the state"
-    elif states is None:
-        table, label = tables.meta_clone_probabilities(adata, key=key), "Probability of the group"
-        columns = _choose("group", None if isinstance(groups, str) and groups == "all" else groups, table.columns)
-    else:
+    if groups is not None and states is not None:
         raise ValueError("Pass `states` for fates or `groups` for meta-clones, not both.")
+    cells = _store.lineage(adata)
+    if groups is None:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* before cells were dropped")  # a cell's own values still hold
+            table, (result, fitted) = tables.fate_probabilities(adata, key=key), _simulated(adata, key, None)
+        names, label = {state: state for state in _states(fitted, result, states)}, "Chance of reaching the state"
+        usual = ~np.isin(cells.states, result.states[result.is_fate])
+    else:
+        table, label = tables.meta_clone_probabilities(adata, key=key), "Probability of the group"
+        is_all, usual = isinstance(groups, str) and groups == "all", np.ones(len(cells.states), dtype=bool)
+        known = group_labels(adata, _store.params(adata, (layout.ASSIGNMENT, key))["groupby"], table.columns)
+        names = {group: known[group] for group in _choose("group", None if is_all else groups, list(known))}
+    coloured = _coloured_cells(adata, cells, usual, among, time, arm)
     name, points = embedding(adata, basis)
-    size = min(30_000 / min(len(points), MAX_DOTS), 20)
-    style = {"s": size, "cmap": "viridis", "vmin": 0, "vmax": 1, "linewidths": 0}
-    scatter = {"rasterized": True, **style, **scatter}
     # Drawing the highest values last would overstate them wherever cells of different fates lie together.
-    order = np.random.default_rng(0).permutation(len(points))[:MAX_DOTS]
-    panels = _style.panels(len(columns), ax, size=(2.6, 2.4))
-    for panel, column in zip(panels, columns, strict=True):
-        dots = panel.scatter(points[order, 0], points[order, 1], c=table[column].to_numpy()[order], **scatter)
-        panel.set_title(_style.title(column))
-    without_frames(panels, name)
-    panels[0].figure.colorbar(dots, ax=panels, label=label, shrink=0.8 if len(panels) < 5 else 0.4, aspect=25)
+    order = np.random.default_rng(0).permutation(len(points))
+    front, back = order[coloured[order]][:MAX_DOTS], order[~coloured[order]][:MAX_GREY_DOTS]
+    ncols = _style.balanced(len(names), 5)
+    side = _style.panel_width(ncols)
+    style: dict[str, Any] = {
+        "s": min(4_000 * side**2 / len(front), 2.5 * side**2),
+        "cmap": "viridis",
+        "linewidths": 0,
+        "rasterized": True,
+    }
+    style |= ({} if "norm" in scatter else {"vmin": 0, "vmax": 1}) | scatter
+    panels = _style.panels(len(names), ax, size=(side, side + 0.1), ncols=ncols)
+    for panel, (column, heading) in zip(panels, names.items(), strict=True):
+        dots = panel.scatter(points[front, 0], points[front, 1], c=table[column].to_numpy()[front], **style)
+        panel.plot(*points[back].T, "o", color="#e3e3e3", markersize=side, mew=0, rasterized=True, zorder=0)
+        panel.set_title(_style.title(heading, int(13 * side)))
+    when = "" if time is None else f", {_times_in_words(adata, time)}"
+    without_frames(panels, name + when)
+    panels[0].figure.colorbar(dots, ax=panels, label=label, shrink=0.8 if len(panels) == ncols else 0.6, aspect=25)
     return panels[0].figure
+
+
+def _times_in_words(adata: Data, time: Any) -> str:
+    return ", ".join(map(_style.Clock.of(adata).at, _store.read_times(adata, time)))
+
+
+def _coloured_cells(adata: Data, cells: Lineage, usual: Bools, among: Any, time: Any, arm: Any) -> Bools:
+    """By cell. ``usual`` marks the states that are coloured by default, if any cell of theirs is left."""
+    chosen = np.ones(len(cells.state), dtype=bool)
+    if time is not None:
+        chosen &= np.isin(cells.time, time_positions(_store.read_times(adata, time), cells.times))
+    if arm is not None:
+        if cells.arms is None or cells.arm is None:
+            raise ValueError(NOT_SPLIT)
+        chosen &= np.isin(cells.arm, [-1, *positions("arm", arm, cells.arms.names)])
+    if among is None:
+        in_usual = chosen & np.isin(cells.state, np.flatnonzero(usual))
+        return in_usual if in_usual.any() else chosen
+    if not (isinstance(among, str) and among == "all" and among not in cells.states):
+        chosen &= np.isin(cells.state, positions("state", among, cells.states))
+    if not chosen.any():
+        raise ValueError("No cell is in those states at that time. Widen `among` or `time`.")
+    return chosen
 
 
 def label_groups(ax: Axes, groups: list[str]) -> None:
@@ -171,24 +284,24 @@ def label_groups(ax: Axes, groups: list[str]) -> None:
             label.set(rotation=35, ha="right", rotation_mode="anchor")
 
 
-def _choose(what: str, wanted: Any, known: Any, default: Any = None) -> list[str]:
+def _simulated(adata: Data, key: str, arm: Any) -> tuple[Simulation, Fitted]:
+    result = _store.load(adata, (layout.SIMULATION, key), Simulation)
+    return result, Fitted(adata, result.fit_key, arm)
+
+
+def _states(fitted: Fitted, result: Simulation, wanted: Any) -> list[str]:
+    """The states asked for; by default the fates, along the graph."""
+    fates = [state for state in fitted.states(None) if state in result.states[result.is_fate]]
+    return _choose("state", None, (fates or fitted.states(None)) if wanted is None else fitted.states(wanted))
+
+
+def _choose(what: str, wanted: Any, known: Any) -> list[str]:
     known = np.asarray(known, dtype=object)
     if wanted is not None:
         known = known[pd.unique(positions(what, wanted, known))]
-    elif default is not None and default.any():
-        known = known[default]
     if not 1 <= len(known) <= MAX_PANELS:
         raise ValueError(f"This plot shows from 1 to {MAX_PANELS} of each {what}, not {len(known)}. Choose which.")
     return list(known)
-
-
-def _state_colors(adata: Data, states: Any) -> dict[str, str]:
-    return dict.fromkeys(states, _style.GREY) | _style.state_colors(adata)
-
-
-def _group_colors(adata: Data, result: Any) -> dict[str, str]:
-    groupby = _store.params(adata, (layout.RATES, result.fit_key))["groupby"]
-    return dict.fromkeys(result.groups, _style.GREY) | _style.colors(adata, groupby)
 
 
 def _tail(rows: pd.DataFrame, column: str) -> tuple[np.ndarray, np.ndarray]:

@@ -54,7 +54,9 @@ def fate_drivers(
         used |= {label: colors.get(label, _style.GREY) for label in labels}
         panel.barh(range(len(top)), top, color=[used[label] for label in labels])
         panel.set_yticks(range(len(top)), [_style.text(gene) for gene in top.index], style="italic")
-        panel.set(title=f"Time {time:g}", xlabel="Mean |SHAP value|", ylim=(len(top) - 0.4, -0.6))
+        panel.set(
+            title=_style.Clock.of(adata).at(time).capitalize(), xlabel="Mean |SHAP value|", ylim=(len(top) - 0.4, -0.6)
+        )
     handles = [Patch(color=color, label=_style.text(label)) for label, color in used.items()]
     panels[-1].legend(handles=handles, title="Favours", loc="center left", bbox_to_anchor=(1, 0.5))
     return panels

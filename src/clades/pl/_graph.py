@@ -17,11 +17,8 @@ from .._rates.model import StateGraph
 from .._store import layout
 from .._types import Data
 from . import _style
-from ._fitted import UNSUPPORTED, Fitted, reach
+from ._fitted import INK, UNSUPPORTED, Fitted, reach
 from ._graph_layout import FONT_SIZE, Placement, place
-
-INK = "#333333"
-ROW_WIDTH = 12  # inches of panels side by side
 
 
 def state_graph(adata: Data, *, ax: Axes | None = None) -> Axes:
@@ -52,6 +49,7 @@ def rate_graph(
     groups: Any = None,
     time: Any = None,
     cmap: str = "RdBu_r",
+    arm: Any = None,
     key: str = layout.DEFAULT_KEY,
     ax: Any = None,
 ) -> Axes | Figure | SubFigure:
@@ -69,36 +67,42 @@ def rate_graph(
         Any time in the fitted range. By default each rate's mean over the sampled times that support it.
     cmap
         The colours of net growth, with zero in the middle.
+    arm
+        An arm of a split culture, or several. By default all.
     key
         The fit to draw.
     ax
-        Axes to draw in: one for each group.
+        Axes to draw in: one for each group and arm.
 
     Returns
     -------
     The axes for one group, or the figure for several.
     """
-    fitted = Fitted(adata, key)
-    chosen = fitted.groups(groups, only_one=True)
+    fitted = Fitted(adata, key, arm)
+    chosen = fitted.rows(groups, only_one=True)
     table, when = fitted.snapshot(time)
-    table = table[table["group"].isin(chosen)]
+    table = table[table["group"].isin([group for group, _ in chosen])]
     is_growth = table["source"] == table["target"]
     limit = reach(table[is_growth])
     shades = ScalarMappable(Normalize(-limit, limit), plt.get_cmap(cmap))
 
     placement = place(fitted.fit.graph)
-    size = max(placement.size[0] + 0.2, 3.0), max(placement.size[1] + 0.7, 2.4)
-    axes = _style.panels(len(chosen), ax, size=size, ncols=max(round(ROW_WIDTH / size[0]), 2))
-    for panel, group in zip(axes, chosen, strict=True):
+    size = max(placement.size[0] + 0.1, 1.7), placement.size[1] + 0.35
+    ncols = _style.balanced(len(chosen), max(int(_style.PAGE / size[0]), 1))
+    axes = _style.panels(len(chosen), ax, size=size, ncols=ncols)
+    if ax is None:
+        axes[0].figure.set_size_inches(max(size[0] * ncols, _style.COLUMN), size[1] * -(-len(axes) // ncols) + 0.9)  # type: ignore[union-attr]
+    for panel, (group, name) in zip(axes, chosen, strict=True):
         canvas = _Canvas(panel, fitted.fit.graph, placement, ax is None)
-        _draw_rates(canvas, table[table["group"] == group], shades, reach(table[~is_growth]))
-        panel.set_title(f"{fitted.title(group)}\n{when}", fontsize=max(9 * canvas.zoom, 6))
-    bar = axes[0].figure.colorbar(shades, ax=axes, shrink=0.7 if len(axes) < 4 else 0.3, fraction=0.04, pad=0.02)
-    bar.set_label(f"{fitted.growth}\nper unit time", fontsize=8)
-    bar.ax.tick_params(labelsize=7)
-    caveat = "" if table["supported"].all() else f"\nDashed: {UNSUPPORTED}."
-    axes[-1].set_xlabel(f"Arrows: differentiation per unit time.{caveat}", fontsize=7, color=INK)
-    return axes[0] if len(axes) == 1 else axes[0].figure
+        _draw_rates(canvas, table[(table["group"] == group) & (table["arm"] == name)], shades, reach(table[~is_growth]))
+        panel.set_title(fitted.title(group, name, int(13 * size[0])))
+    notes = [f"{fitted.growth} {fitted.clock.per}, {when}"]
+    notes += [f"Arrows: differentiation {fitted.clock.per}."] * int(not is_growth.all())
+    notes[-1] += "" if table["supported"].all() else f" Dashed: {UNSUPPORTED}."
+    length = min(2.2 / (size[0] * ncols), 0.8)
+    bar = axes[0].figure.colorbar(shades, ax=axes, location="bottom", shrink=length, aspect=25, pad=0.01)
+    bar.set_label("\n".join(notes), fontsize=_style.SMALL)
+    return fitted.finish(axes)
 
 
 class _Canvas:
@@ -140,7 +144,7 @@ class _Canvas:
 
     def arrow_label(self, edge: int, label: str, ink: str) -> None:
         box = {"boxstyle": "round,pad=0.12", "facecolor": "white", "linewidth": 0}
-        self._write(self.placement.label_xy[edge], label, FONT_SIZE - 1, color=ink, bbox=box, zorder=5)
+        self._write(self.placement.label_xy[edge], label, FONT_SIZE, color=ink, bbox=box, zorder=5)
 
     def _write(self, xy: np.ndarray, label: str, size: float, **style: Any) -> Text:
         return self.ax.text(xy[0], xy[1], label, fontsize=size * self.zoom, ha="center", va="center", **style)
@@ -148,17 +152,18 @@ class _Canvas:
 
 def _draw_rates(canvas: _Canvas, table: pd.DataFrame, shades: ScalarMappable, fastest: float) -> None:
     network = canvas.network
+    digits = max(2, 1 - int(np.floor(np.log10(max(reach(table), 1e-6)) + 0.3)))  # rates per hour need more
     rates = {(row.source, row.target): (row.rate, row.supported) for row in table.itertuples()}
     for state, name in enumerate(network.states):
         rate, supported = rates[name, name]
         if supported:
-            canvas.node(state, f"{_style.text(name)}\n{rate:+.2f}", shades.to_rgba(rate))
+            canvas.node(state, f"{_style.text(name)}\n{rate:+z.{digits}f}", shades.to_rgba(rate))
         else:
-            label = f"{_style.text(name)}\n({rate:+.2f})"
+            label = f"{_style.text(name)}\n({rate:+z.{digits}f})"
             canvas.node(state, label, "white", _style.GREY, edgecolor=_style.GREY, linestyle="--")
     for edge, pair in enumerate(zip(network.states[network.source], network.states[network.target], strict=True)):
         rate, supported = rates[pair]
-        value = f"{rate:.3f}" if 0.0005 <= rate < 0.0095 else f"{rate:.2f}"
+        value = f"{rate:.{digits + (0.05 <= rate * 10**digits < 0.95)}f}"
         if supported:
             canvas.arrow(edge, linewidth=0.4 + 2.6 * rate / fastest, color=INK)
             canvas.arrow_label(edge, value, "black")

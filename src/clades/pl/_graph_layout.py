@@ -10,9 +10,10 @@ from matplotlib.textpath import text_to_path
 
 from .._rates.model import StateGraph
 from .._types import Floats, Ints
+from ._style import PAGE, SMALL
 
-FONT_SIZE = 7.5
-PADDING, COLUMN_GAP, ROW = 0.08, 0.72, 0.42  # inches
+FONT_SIZE = SMALL
+PADDING, COLUMN_GAP, ROW = 0.08, 0.6, 0.38  # inches
 BENDS = (0.0, 0.15, -0.15, 0.25, -0.25, 0.35, -0.35, 0.5, -0.5)
 
 
@@ -30,14 +31,16 @@ class Placement:
 def place(graph: StateGraph) -> Placement:
     """Lay the graph out from left to right. An edge bends around the states in its way, and around its reverse."""
     network = graph.network
-    column, parent = _columns(graph)
+    column, parent = columns(graph)
     widths = np.array([max(_width(state), _width("+0.00")) + PADDING for state in network.states])
     row = _rows(parent)
     # A column that fans out widely needs a wider gap, or its arrows lie on top of each other.
     gaps = np.full(column.max() + 1, COLUMN_GAP)
-    np.maximum.at(gaps, column[network.source], 0.8 * ROW * np.abs(row[network.source] - row[network.target]))
+    np.maximum.at(gaps, column[network.source], 0.65 * ROW * np.abs(row[network.source] - row[network.target]))
     gaps[-1] = 0.15
-    pitch = np.array([widths[column == c].max() for c in range(len(gaps))]) + gaps
+    widest = np.array([widths[column == c].max() for c in range(len(gaps))])
+    gaps *= np.clip((PAGE - 0.2 - widest.sum()) / gaps.sum(), 0.75, 1)
+    pitch = widest + gaps
     x = (np.cumsum(pitch) - pitch / 2 - gaps / 2 + 0.1)[column]
     xy = np.column_stack([x, -(row + 0.7) * ROW])
 
@@ -65,7 +68,7 @@ def _width(label: str) -> float:
     return text_to_path.get_text_width_height_descent(label, FontProperties(size=FONT_SIZE), ismath=False)[0] / 72
 
 
-def _columns(graph: StateGraph) -> tuple[Ints, Ints]:
+def columns(graph: StateGraph) -> tuple[Ints, Ints]:
     """Each state's longest way from a root, not counting edges that close a cycle, and the state before it there."""
     network = graph.network
     children = [network.target[network.source == state].tolist() for state in range(len(network.states))]

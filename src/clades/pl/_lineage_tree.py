@@ -7,11 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
+from .. import _store
 from .._branching.tree import children
+from .._store import layout
 from .._types import Data, Seed
 from ..get._progeny import lineage_tree as tree_table
 from . import _style
-from ._legend import side_legend
+from ._fitted import Fitted
+from ._legend import legend_below
 
 
 def lineage_tree(
@@ -19,6 +22,7 @@ def lineage_tree(
     *,
     group: Any = "background",
     start: Any = None,
+    arm: Any = None,
     max_events: int = 100,
     surviving: bool = True,
     rng: Seed = 0,
@@ -29,7 +33,9 @@ def lineage_tree(
 
     The arguments are those of :func:`clades.get.lineage_tree`.
     """
-    tree = tree_table(adata, group=group, start=start, max_events=max_events, surviving=surviving, rng=rng, key=key)
+    tree = tree_table(
+        adata, group=group, start=start, arm=arm, max_events=max_events, surviving=surviving, rng=rng, key=key
+    )
     below = children(tree)
     height, waiting, n_leaves = np.zeros(len(tree)), [0], 0
     while waiting:
@@ -41,7 +47,7 @@ def lineage_tree(
         if below[node]:
             height[node] = height[below[node]].mean()
 
-    ax = _style.axes(ax, (5.5, float(np.clip(0.055 * n_leaves, 2.5, 9))))
+    ax = _style.axes(ax, (_style.COLUMN, float(np.clip(0.055 * n_leaves, 2.2, 9))))
     palette = dict.fromkeys(tree["state"], _style.GREY) | _style.state_colors(adata)
     colors = tree["state"].map(palette).to_numpy()
     parent_height = height[tree["parent"].clip(lower=0)]
@@ -57,9 +63,10 @@ def lineage_tree(
     ax.autoscale_view()
     ax.spines["left"].set_visible(False)
     is_cut = (tree["event"] != "alive").sum() == max_events
-    ax.set(yticks=[], xlabel=f"Time (first {max_events:,} events)" if is_cut else "Time", title=_style.text(group))
+    fitted = Fitted(adata, _store.params(adata, (layout.SIMULATION, key))["key"], arm)
+    ax.set(yticks=[], title=fitted.title(fitted.groups(group)[0], fitted.arms[0], 44))
+    ax.set_xlabel(fitted.clock.axis + (f", first {max_events:,} events" if is_cut else ""))
     drawn = set(tree["state"])
-    side_legend(
-        ax, [(Line2D([], [], color=color), state) for state, color in palette.items() if state in drawn], "State"
-    )
+    legend_below([ax], [(Line2D([], [], color=palette[s]), s) for s in fitted.states(None) if s in drawn])
+    fitted.finish([ax])
     return ax

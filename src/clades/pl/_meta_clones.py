@@ -13,9 +13,12 @@ from matplotlib.ticker import LogLocator
 from .. import _store, get
 from .._checks import time_positions, whole_number
 from .._store import layout
+from .._store.experiments import meta_clone_key, stored_mixture
 from .._types import Data
+from ..get._described import states_in_order
 from . import _style
-from ._legend import side_legend
+from ._fitted import caution, group_labels
+from ._legend import legend_below
 
 
 def clone_heatmap(
@@ -42,7 +45,7 @@ def clone_heatmap(
         Axes to draw in.
     """
     whole_number("max_clones", max_clones, 1)
-    table, states = _grouped_counts(adata, groupby)
+    table, states, labels = _grouped_counts(adata, groupby)
     table["group"], groups = pd.factorize(table["group"])
     time, times = pd.factorize(table["time"], sort=True)
     table["column"], columns = pd.factorize(time * len(states) + states.get_indexer(table["state"]), sort=True)
@@ -54,7 +57,9 @@ def clone_heatmap(
     image = np.full((len(shown), len(columns)), np.nan)
     image[row[row >= 0], table["column"][row >= 0]] = table["cells"][row >= 0]
 
-    ax = _style.axes(ax, (np.clip(2.2 + 0.13 * len(columns), 4.5, 22), 6.5))
+    ax = _style.axes(
+        ax, (np.clip(2.2 + _style.label_room(labels.values()) + 0.11 * len(columns), _style.COLUMN, 22), 5)
+    )
     norm = LogNorm(min(np.nanmin(image), 1), max(np.nanmax(image), 2))
     extent = (0, len(columns), len(shown), 0)
     drawn = ax.imshow(image, aspect="auto", interpolation="nearest", cmap=cmap, norm=norm, extent=extent)
@@ -65,21 +70,23 @@ def clone_heatmap(
     tops, colors = np.cumsum(sizes) - sizes, _style.colors(adata, groupby)
     ax.bar(-strip, sizes, width=0.8 * strip, bottom=tops, align="edge", color=[colors[group] for group in groups])
     ax.hlines(tops[1:], 0, len(columns), color=_style.GREY, linewidth=0.4)
-    roomy = _spaced(tops + sizes / 2, len(shown) / 60)
-    ax.set_yticks((tops + sizes / 2)[roomy], [_style.text(group) for group in groups[roomy]], fontsize=7)
+    roomy = _spaced(tops + sizes / 2, len(shown) / 34)
+    ax.set_yticks((tops + sizes / 2)[roomy], [_style.text(labels[group]) for group in groups[roomy]])
 
     bounds = np.searchsorted(columns // len(states), np.arange(len(times) + 1))
     ax.vlines(bounds[1:-1], 0, len(shown), color="black", linewidth=0.6)
     names = [_style.text(state) for state in states[columns % len(states)]]
-    ax.set_xticks(np.arange(len(columns)) + 0.5, names, rotation=90, fontsize=7 if len(columns) < 170 else 5)
+    ax.set_xticks(np.arange(len(columns)) + 0.5, names, rotation=90, fontsize=_style.SMALL if len(columns) < 170 else 5)
     above = ax.secondary_xaxis("top")
-    above.set_xticks((bounds[:-1] + bounds[1:]) / 2, [f"Time {time:g}" for time in times])
-    above.tick_params(length=0)
+    above.set_xticks((bounds[:-1] + bounds[1:]) / 2, [f"{time:g}" for time in times])
+    above.set_xlabel(_style.Clock.of(adata).axis)
+    above.tick_params(length=0, labelsize=_style.SMALL)
     ax.tick_params(length=0)
     ax.spines["left"].set_visible(False)
     sample = f"{len(shown):,} of " if len(shown) < len(clones) else ""
     ax.set(xlim=(-strip, len(columns)), ylim=(len(shown), 0))
     ax.set_ylabel(f"{sample}{len(clones):,} clones, by {_group_name(groupby)}")
+    _note_starts(adata, groupby, ax)
     return ax
 
 
@@ -101,20 +108,22 @@ def meta_clone_embedding(
     """
     clones = get.clone_embedding(adata, key=key)
     dots = clones.groupby(["x", "y", "meta_clone"]).size().reset_index(name="copies")
-    colors = _style.colors(adata, layout.keyed(layout.META_CLONE, key))
-    size = size or float(np.clip(20_000 / max(len(dots), 1), 1, 20))
-    ax = _style.axes(ax, (6, 4.5))
+    column = layout.keyed(layout.META_CLONE, key)
+    colors, labels = _style.colors(adata, column), group_labels(adata, column, clones["meta_clone"].unique())
+    size = size or float(np.clip(8_000 / max(len(dots), 1), 1, 12))
+    ax = _style.axes(ax, (_style.COLUMN, 3.2))
     fill = [colors[label] for label in dots["meta_clone"]]
     area = size * np.sqrt(dots["copies"])
     ax.scatter(dots["x"], dots["y"], s=area, c=fill, linewidths=0, rasterized=len(dots) > 5000)
     halo = [patheffects.withStroke(linewidth=2.5, foreground="white")]
     for label, (x, y) in dots.groupby("meta_clone")[["x", "y"]].median().iterrows():
-        ax.text(x, y, _style.text(label), ha="center", va="center", fontsize=9, weight="bold", path_effects=halo)
-    entries = [
-        (Patch(color=colors[label]), f"{label} ({n:,})")
-        for label, n in get.meta_clones(adata, key=key)[["meta_clone", "clones"]].to_numpy()
-    ]
-    side_legend(ax, entries, "Meta-clone (clones)")
+        ax.text(
+            x, y, _style.text(label), ha="center", va="center", fontsize=_style.LARGE, weight="bold", path_effects=halo
+        )
+    sizes = clones["meta_clone"].value_counts()
+    entries = [(Patch(color=colors[group]), f"{label} ({sizes[group]:,})") for group, label in labels.items()]
+    legend_below([ax], entries, "Meta-clone (clones)")
+    _note_starts(adata, column, ax)
     ax.set(xticks=[], yticks=[], xlabel="Clone UMAP 1", ylabel="Clone UMAP 2")
     return ax
 
@@ -133,11 +142,11 @@ def meta_clone_composition(
     times
         The sampled times to draw. By default all.
     normalize
-        Draw shares, with the number of cells above each bar, instead of sequenced cells.
+        Draw shares, with the number of cells beside each bar, instead of sequenced cells.
     ax
         Axes to draw in.
     """
-    table, states = _grouped_counts(adata, groupby)
+    table, states, labels = _grouped_counts(adata, groupby)
     group, groups = pd.factorize(table["group"])
     sampled = _store.lineage(adata).times
     cells: np.ndarray = np.zeros((len(groups), len(sampled), len(states)))
@@ -145,37 +154,46 @@ def meta_clone_composition(
     if times is not None:
         chosen = time_positions(_store.read_times(adata, times), sampled)
         cells, sampled = cells[:, chosen], sampled[chosen]
-    x = np.arange(len(groups))[:, None] * (len(sampled) + 0.7) + np.arange(len(sampled))
-    cells = cells.reshape(x.size, -1)
+    y = np.arange(len(groups))[:, None] * (len(sampled) + 0.7) + np.arange(len(sampled))
+    cells = cells.reshape(y.size, -1)
     totals = cells.sum(axis=1)
-    heights = cells / totals.clip(min=1e-12)[:, None] if normalize else cells
+    lengths = cells / totals.clip(min=1e-12)[:, None] if normalize else cells
 
-    ax = _style.axes(ax, (np.clip(2.6 + 0.15 * x.max(), 4.5, 24), 3.8))
+    ax = _style.axes(ax, (_style.COLUMN + _style.label_room(labels.values()), min(1 + 0.115 * y.max(), 24)))
     colors, entries = _style.state_colors(adata), []
-    for state, height, top in zip(states, heights.T, heights.cumsum(axis=1).T, strict=True):
-        if (made := height > 0).any():
-            ax.bar(x.ravel()[made], height[made], 0.9, (top - height)[made], color=colors[state], linewidth=0)
+    for state, length, end in zip(states, lengths.T, lengths.cumsum(axis=1).T, strict=True):
+        if (made := length > 0).any():
+            ax.barh(y.ravel()[made], length[made], 0.88, (end - length)[made], color=colors[state], linewidth=0)
             entries.append((Patch(color=colors[state]), state))
-    side_legend(ax, entries[::-1], "State")
     if normalize:
-        for place, total in zip(x.ravel(), totals, strict=True):
-            ax.text(place, 1.01, f"{total:,.0f}", rotation=90, ha="center", va="bottom", fontsize=6)
-        ax.set_ylim(0, 1)
-    ax.set_xticks(x.ravel(), [f"{time:g}" for time in sampled] * len(groups), fontsize=6)
-    below = ax.secondary_xaxis("bottom")
-    crowded = max(map(len, groups)) > 2 * len(sampled) + 1
-    below.set_xticks(x.mean(axis=1), [_style.text(group) for group in groups], rotation=90 if crowded else 0)
-    below.tick_params(length=0, pad=16)
-    below.set_xlabel(f"Time and {_group_name(groupby)}")
-    ax.set(xlim=(-0.8, x.max() + 0.8), ylabel="Share of sequenced cells" if normalize else "Sequenced cells")
+        for place, total in zip(y.ravel(), totals, strict=True):
+            ax.text(1.01, place, f"{total:,.0f}", va="center")
+        ax.set_xlim(0, 1)
+    ax.set_yticks(y.ravel(), [f"{time:g}" for time in sampled] * len(groups))
+    beside = ax.secondary_yaxis("left")
+    beside.set_yticks(y.mean(axis=1), [_style.text(labels[group]) for group in groups])
+    beside.tick_params(length=0, pad=22, labelsize=_style.SMALL)
+    beside.set_ylabel(f"{_group_name(groupby).capitalize()} and {_style.Clock.of(adata).unit or 'time'}")
+    ax.set(ylim=(y.max() + 0.8, -0.8), xlabel="Share of sequenced cells" if normalize else "Sequenced cells")
+    legend_below([ax], entries)
+    _note_starts(adata, groupby, ax)
     return ax
 
 
-def _grouped_counts(adata: Data, groupby: str) -> tuple[pd.DataFrame, pd.Index]:
+def _grouped_counts(adata: Data, groupby: str) -> tuple[pd.DataFrame, pd.Index, dict[str, str]]:
+    """The counts with their groups in order, the states in order, and the groups' labels."""
     table = get.clone_counts(adata, groupby=groupby)
     if table.empty:
         raise ValueError(f"No clone has a group in {groupby!r}, so there is nothing to draw.")
-    return table, pd.Index(_store.lineage(adata).states)
+    labels = group_labels(adata, groupby, table["group"].unique())
+    table = table.sort_values("group", key=pd.Index(list(labels)).get_indexer, kind="stable")
+    return table, pd.Index(states_in_order(adata, _store.lineage(adata).states)), labels
+
+
+def _note_starts(adata: Data, column: str, ax: Axes) -> None:
+    fit = stored_mixture(adata, meta_clone_key(adata, column))
+    if fit is not None and fit.types is not None and not fit.types.do_starts_agree:
+        caution(ax)
 
 
 def _group_name(groupby: str) -> str:

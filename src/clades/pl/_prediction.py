@@ -195,7 +195,9 @@ def predicted_expression(
         note += f"\nMean of the time: {r2['time_mean']:.3f}\nNearest time: {r2['nearest_time']:.3f}"
     ax.text(0.03, 0.97, note, transform=ax.transAxes, va="top")
     what = "mean expression" if gene is None else _style.text(gene)
-    title = f"Time {table['time'].iloc[0]:g}" + ("" if state is None else f", {_style.text(state)}")
+    title = _style.Clock.of(adata).at(table["time"].iloc[0]).capitalize() + (
+        "" if state is None else f", {_style.text(state)}"
+    )
     ax.set(xlabel=f"Real {what}", ylabel=f"Predicted {what}", title=title, aspect="equal")
     return ax
 

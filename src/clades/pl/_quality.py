@@ -4,13 +4,13 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from .. import _store, get
 from .._checks import one_of
 from .._types import Data
+from ..get._described import states_in_order
 from . import _style
 from ._heatmap import heatmap
 from ._legend import side_legend
@@ -31,7 +31,7 @@ def barcoding(adata: Data, *, ax: Any = None) -> Axes | list[Axes]:
     With several samples there is a panel for each, and ``ax`` and the result are lists.
     """
     table = pd.concat([get.barcoding(adata), get.barcoding(adata, by_state=False).assign(state="all cells")])
-    states = [*_store.lineage(adata).states, "no state", "all cells"]
+    states = [*states_in_order(adata, _store.lineage(adata).states), "no state", "all cells"]
     states = [state for state in dict.fromkeys(states) if state in set(table["state"])]
     size = (0.7 + _style.label_room(states) + 0.3 * table["time"].nunique(), 0.8 + min(0.17 * len(states), 9))
     panels = by_sample(table, ax, size)
@@ -39,7 +39,7 @@ def barcoding(adata: Data, *, ax: Any = None) -> Axes | list[Axes]:
         shares = rows.pivot_table(index="state", columns="time", values="fraction").reindex(states)
         notes = shares.map(lambda share: f"{100 * share:.0f}", na_action="ignore")
         image = heatmap(panel, shares, notes, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-        panel.set_xlabel("Time")
+        panel.set_xlabel(_style.Clock.of(adata).axis)
     panel.figure.colorbar(image, ax=panel, label="Cells with a clone", format=PercentFormatter(1), shrink=0.7)
     return one_or_all(panels)
 
@@ -51,7 +51,7 @@ def clone_sizes(adata: Data, *, ax: Any = None) -> Axes | list[Axes]:
     """
     table = get.clone_sizes(adata)
     times = np.unique(table["time"])
-    colours = dict(zip(times, colormaps["viridis"](np.linspace(0, 0.85, len(times))), strict=True))
+    colours = _style.time_colors(times)
     panels, lines = (
         by_sample(table, ax, (_style.panel_width(min(len(_samples(table)), 4)), 2.1), sharex=True, sharey=True),
         {},
@@ -63,7 +63,9 @@ def clone_sizes(adata: Data, *, ax: Any = None) -> Axes | list[Axes]:
             [lines[time]] = panel.plot(sizes, at_least, ".-", color=colours[time], markersize=3, linewidth=1.2)
         panel.set(xscale="log", yscale="log", xlabel="Sequenced cells", ylabel="Clones of at least this size")
         _style.plain_numbers(panel.xaxis, panel.yaxis)
-    side_legend([panel for panel, _ in panels], [(lines[time], f"{time:g}") for time in times], "Time")
+    side_legend(
+        [panel for panel, _ in panels], [(lines[time], f"{time:g}") for time in times], _style.Clock.of(adata).axis
+    )
     return one_or_all(panels)
 
 
@@ -73,13 +75,13 @@ def clone_overlap(adata: Data, *, ax: Any = None) -> Axes | list[Axes]:
     Numbers are clones, and colours their share of the row's time. With several samples there is a panel for each,
     and ``ax`` and the result are lists.
     """
-    table = get.clone_overlap(adata)
+    table, unit = get.clone_overlap(adata), _store.time_unit(adata) or "time"
     side = 0.4 + min(0.38 * max(4, table["time1"].nunique()), 8)
     panels = by_sample(table, ax, (side, side - 0.4))
     for panel, rows in panels:
         wide = rows.pivot(index="time1", columns="time2")
         image = heatmap(panel, wide["fraction"], wide["shared"].map("{:,}".format), cmap="Blues", vmin=0, vmax=1)
-        panel.set(xlabel="Also seen at time", ylabel="Clones seen at time")
+        panel.set(xlabel=f"Also seen at {unit}", ylabel=f"Clones seen at {unit}")
     panel.figure.colorbar(image, ax=panel, label="Share of the row's clones", format=PercentFormatter(1), shrink=0.7)
     return one_or_all(panels)
 
@@ -98,7 +100,7 @@ def diversity(
     samples = _samples(table)
     colours = _style.palette(sample for sample, _ in samples)
     lines = [(ax.plot(rows["time"], rows[measure], "o-", color=colours[name])[0], name) for name, rows in samples]
-    ax.set(xlabel="Time", ylabel=_MEASURES[measure].format(depth=table["depth"].iloc[0]))
+    ax.set(xlabel=_style.Clock.of(adata).axis, ylabel=_MEASURES[measure].format(depth=table["depth"].iloc[0]))
     ax.set_ylim(0, 1.08 * np.nanmax([*table[measure], 1e-9]))
     times = np.unique(table["time"])
     if np.diff(times).min(initial=np.inf) >= np.ptp(times) / 10:  # closer labels would touch
@@ -117,7 +119,8 @@ def sister_agreement(
     for each, and ``ax`` and the result are lists.
     """
     table = get.sister_agreement(adata, well_key=well_key, time=time, fates=fates, min_cells=min_cells)
-    order = list(dict.fromkeys(["all fates", *(s for s in _store.lineage(adata).states if s in set(table["fate"]))]))
+    states = states_in_order(adata, _store.lineage(adata).states)
+    order = list(dict.fromkeys(["all fates", *(s for s in states if s in set(table["fate"]))]))
     parts = [(name, at, rows) for name, own in _samples(table) for at, rows in own.groupby("time")]
     panels = _style.panels(
         len(parts), ax, size=(2.0 + 0.8 * (len(parts) == 1), 0.6 + min(0.17 * len(order), 9)), ncols=3, sharey=True
@@ -129,7 +132,8 @@ def sister_agreement(
         interval = panel.hlines(y, rows["ci_low"], rows["ci_high"], color="black", linewidth=0.8)
         [chance] = panel.plot(rows["chance"], y, "D", color="black", markerfacecolor="white", markersize=3.5)
         panel.set_yticks(range(len(order)), [_style.text(fate) for fate in order])
-        title = f"{_style.text(name)}, time {at:g}" if name else f"Time {at:g}"
+        when = _style.Clock.of(adata).at(at)
+        title = f"{_style.text(name)}, {when}" if name else when.capitalize()
         panel.set(xlim=(-0.02, 1), ylim=(len(order) - 0.5, -0.5), xlabel="Same main fate\nin sister well")
         panel.set_title(f"{title}: {rows['clones'].iloc[0]:,} clones")
         panel.xaxis.set_major_formatter(PercentFormatter(1))

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import EngFormatter
 
 from .. import get
 from .._clones.labels import BACKGROUND
@@ -15,9 +16,10 @@ from .._store import layout
 from .._types import Data
 from . import _style
 from ._fitted import UNSUPPORTED, Fitted, rate_name
-from ._legend import side_legend
+from ._legend import legend_below, side_legend
 from ._rate_matrix import draw_rate_matrix
 
+MAX_COLOURED, HIGHLIGHTED = 5, 3
 SAMPLE_MARKERS = "os^DvP<X>*"
 FAINT_LINE: dict[str, Any] = {"linewidth": 0.8, "linestyle": ":", "alpha": 0.6, "zorder": 1}
 
@@ -28,6 +30,7 @@ def rate_matrix(
     groups: Any = None,
     time: Any = None,
     cmap: str = "RdBu_r",
+    arm: Any = None,
     key: str = layout.DEFAULT_KEY,
     ax: Axes | None = None,
 ) -> Axes:
@@ -45,22 +48,34 @@ def rate_matrix(
         Any time in the fitted range. By default each rate's mean over the sampled times that support it.
     cmap
         The colours of net growth, with zero in the middle. Differentiation has its own scale, in greens.
+    arm
+        An arm of a split culture, or several. By default all.
     key
         The fit to draw.
     ax
         Axes to draw in.
     """
-    fitted = Fitted(adata, key)
+    fitted = Fitted(adata, key, arm)
     table, when = fitted.snapshot(time)
-    return draw_rate_matrix(fitted, fitted.groups(groups), table, when, cmap, ax)
+    ax = draw_rate_matrix(fitted, fitted.rows(groups), table, when, cmap, ax)
+    fitted.finish([ax])
+    return ax
 
 
 def rates_over_time(
-    adata: Data, *, groups: Any = None, rates: Any = None, key: str = layout.DEFAULT_KEY, ax: Any = None
+    adata: Data,
+    *,
+    groups: Any = None,
+    rates: Any = None,
+    arm: Any = None,
+    key: str = layout.DEFAULT_KEY,
+    ax: Any = None,
 ) -> Axes | Figure | SubFigure:
     """Each rate over time, in a panel of its own, with a line for each group and bands after a bootstrap.
 
     A line is faint and dotted where the rate rests on too few cells, and only the rest sets the panel's range.
+    Of more than five groups, each panel colours the three with the most cells in the rate's target, unless ``groups``
+    names them. The arms of a split culture stand side by side.
 
     Parameters
     ----------
@@ -70,40 +85,59 @@ def rates_over_time(
         A group or several. By default all.
     rates
         A list of ``(source, target)`` for differentiation and of states for net growth. By default all.
+    arm
+        An arm of a split culture, or several. By default all.
     key
         The fit to draw.
     ax
-        Axes to draw in: one for each rate. Or a single one for all rates of one group, by default the background.
+        Axes to draw in: one for each rate and arm. Or a single one for all rates of one group, by default the
+        background.
 
     Returns
     -------
     The axes for one panel, or the figure for several.
     """
-    fitted = Fitted(adata, key)
+    fitted = Fitted(adata, key, arm)
     pairs = fitted.rates(rates)
     overlay = isinstance(ax, Axes) and len(pairs) > 1
-    chosen = fitted.groups(groups, only_one=overlay)
-    table = get.rates(adata, times=fitted.curve_times(), key=key)
-    curves = dict(iter(table[table["group"].isin(chosen)].groupby(["group", "source", "target"], observed=True)))
+    chosen, arms = fitted.groups(groups, only_one=overlay), fitted.arms
+    table = fitted.table(get.rates, times=fitted.curve_times())
+    curves = dict(iter(table[table["group"].isin(chosen)].groupby(["group", "arm", "source", "target"])))
     growth = "relative growth" if fitted.fit.relative else "growth"
     names = {(a, b): f"{a} {growth}" if a == b else rate_name(a, b) for a, b in pairs}
+    faint = (Line2D([], [], color=_style.GREY, linestyle=":"), UNSUPPORTED)
 
-    if overlay and len(chosen) == 1:
-        axes, legend_title = [_style.axes(ax)], None
+    if overlay and len(chosen) == len(arms) == 1:
         colors = _style.palette(names.values())
-        _draw_curves(ax, [(curves[chosen[0], *pair], colors[name]) for pair, name in names.items()])
-        ax.set(title=fitted.title(chosen[0]), ylabel="Rate per unit time")
-    else:
-        ncols = 3 if len(pairs) <= 9 else int(np.ceil(np.sqrt(len(pairs))))
-        axes = _style.panels(len(pairs), ax, size=(2.3, 1.8) if len(pairs) > 3 else (3.2, 2.6), ncols=ncols)
-        colors, legend_title = {group: fitted.group_colors()[group] for group in chosen}, fitted.group_kind
-        for i, (panel, (pair, name)) in enumerate(zip(axes, names.items(), strict=True)):
-            _draw_curves(panel, [(curves[group, *pair], colors[group]) for group in chosen])
-            panel.set_title(_style.title(name, 32), fontsize=8)
-            panel.set_ylabel("Rate per unit time" if i % ncols == 0 else "", fontsize=8)
-    entries = [(Line2D([], [], color=color), name) for name, color in colors.items()]
-    side_legend(axes, [*entries, (Line2D([], [], color=_style.GREY, linestyle=":"), UNSUPPORTED)], legend_title)
-    return axes[0] if len(axes) == 1 else axes[0].figure
+        _draw_curves(_style.axes(ax), [(curves[chosen[0], *arms, *pair], colors[name]) for pair, name in names.items()])
+        ax.set(title=fitted.title(chosen[0], arms[0]), ylabel=f"Rate {fitted.clock.per}", xlabel=fitted.clock.axis)
+        side_legend(ax, [*((Line2D([], [], color=color), name) for name, color in colors.items()), faint])
+        return fitted.finish([ax])
+
+    ncols = fitted.columns(len(pairs) * len(arms))
+    size = (_style.panel_width(ncols), 1.25 if len(pairs) > ncols else 1.9)
+    axes = _style.panels(len(pairs) * len(arms), ax, size=size, ncols=ncols)
+    colors, is_crowded = fitted.group_colors(), groups is None and len(chosen) > MAX_COLOURED + 1
+    cells = pd.DataFrame(fitted.fit.observed.sum(axis=1), fitted.fit.groups, fitted.fit.network.states)
+    coloured = set()
+    for i, panel in enumerate(axes):
+        pair, name = pairs[i // len(arms)], arms[i % len(arms)]
+        shown = [*cells[pair[1]][:-1].nlargest(HIGHLIGHTED).index, BACKGROUND] if is_crowded else chosen
+        coloured |= set(shown)
+        for rows in (curves[group, name, *pair] for group in chosen if group not in shown):
+            panel.plot(rows["time"], rows["rate"].where(rows["supported"]), color=_style.FAINT, linewidth=0.6)
+        _draw_curves(panel, [(curves[group, name, *pair], colors[group]) for group in shown])
+        heading = f"{names[pair]} ({name})" if name else names[pair]
+        panel.set_title(_style.title(heading, int(12 * size[0]) + 4), fontsize=_style.NORMAL)
+        _name_axes(axes, i, ncols, fitted, f"Rate {fitted.clock.per}")
+    for first in range(0, len(axes), len(arms)):
+        limits = np.array([panel.get_ylim() for panel in axes[first : first + len(arms)]])
+        for panel in axes[first : first + len(arms)]:
+            panel.set_ylim(limits.min(), limits.max())
+    entries = [(Line2D([], [], color=colors[group]), fitted.label(group)) for group in chosen if group in coloured]
+    others = [(Line2D([], [], color=_style.FAINT, linewidth=0.8), "the other groups")] * is_crowded
+    legend_below(axes, [*entries, *others, faint])
+    return fitted.finish(axes)
 
 
 def trajectories(
@@ -112,13 +146,14 @@ def trajectories(
     groups: Any = None,
     states: Any = None,
     log: bool = True,
+    arm: Any = None,
     key: str = layout.DEFAULT_KEY,
     ax: Any = None,
 ) -> Axes | Figure | SubFigure:
     """Observed (dots) and fitted (lines) cells of each state over time, in a panel for each group.
 
-    A line is faint and dotted if the state had too few cells at every time. Bands appear after a bootstrap. Each
-    sample has its own lines and marker.
+    A line is faint and dotted if the state had too few cells at every time. After a bootstrap, up to five
+    ``states`` have bands. Each sample has its own lines and marker.
 
     Parameters
     ----------
@@ -130,49 +165,51 @@ def trajectories(
         A state or several. By default all.
     log
         A logarithmic axis, linear below one cell so that zeros show.
+    arm
+        An arm of a split culture, or several. By default all.
     key
         The fit to draw.
     ax
-        Axes to draw in: one for each group.
+        Axes to draw in: one for each group and arm.
 
     Returns
     -------
     The axes for one group, or the figure for several.
     """
-    fitted = Fitted(adata, key)
-    chosen, shown = fitted.groups(groups, only_one=isinstance(ax, Axes)), fitted.states(states)
-    table = get.counts(adata, times=fitted.curve_times(), key=key)
+    fitted = Fitted(adata, key, arm)
+    chosen, shown = fitted.rows(groups, only_one=isinstance(ax, Axes)), fitted.states(states)
+    table = fitted.table(get.counts, times=fitted.curve_times())
     table = table[table["state"].isin(shown)].assign(sample=lambda rows: rows.get("sample", ""))
     markers = {name: SAMPLE_MARKERS[i % len(SAMPLE_MARKERS)] for i, name in enumerate(table["sample"].unique())}
-    rates = get.rates(adata, key=key)
+    rates = fitted.table(get.rates)
     backed = set(rates.loc[rates["supported"], ["group", "source"]].itertuples(index=False, name=None))
-    colors, ncols = fitted.state_colors(), 4 if len(chosen) <= 16 else 6
-    axes = _style.panels(len(chosen), ax, size=(2.8, 2.3) if len(chosen) > 2 else (4.2, 3.2), ncols=ncols)
-    for i, (panel, group) in enumerate(zip(axes, chosen, strict=True)):
-        for (state, sample), rows in table[table["group"] == group].groupby(["state", "sample"], observed=True):
+    colors, ncols = fitted.state_colors(), fitted.columns(len(chosen))
+    axes = _style.panels(len(chosen), ax, size=(_style.panel_width(ncols), 1.7 if ncols > 2 else 2.2), ncols=ncols)
+    for i, (panel, (group, name)) in enumerate(zip(axes, chosen, strict=True)):
+        own = table[(table["group"] == group) & (table["arm"] == name)]
+        for (state, sample), rows in own.groupby(["state", "sample"], observed=True):
             color, seen = colors[state], rows[rows["observed"].notna()]
             line = {"linewidth": 1.1} if (group, state) in backed else FAINT_LINE
             panel.plot(rows["time"], rows["predicted"], color=color, **line)
             dots: dict[str, Any] = {"markersize": 3.5, "markeredgewidth": 0, "clip_on": False, "zorder": 3}
             panel.plot(seen["time"], seen["observed"], markers[sample], color=color, **dots)
-            if (group, state) in backed:
+            if (group, state) in backed and len(shown) <= MAX_COLOURED:
                 _band(panel, rows, color)
         if log:
             panel.set_yscale("symlog", linthresh=1, linscale=0.5)
+            panel.yaxis.set_major_formatter(EngFormatter(sep=""))
         panel.set_ylim(bottom=0)
-        panel.set_title(fitted.title(group), fontsize=9)
-        if i % ncols == 0:
-            panel.set_ylabel("Sequenced cells" if fitted.fit.relative else "Cells in the culture", fontsize=8)
-        _time_axis(panel)
+        panel.set_title(fitted.title(group, name, 22), fontsize=_style.NORMAL)
+        _name_axes(axes, i, ncols, fitted, "Sequenced cells" if fitted.fit.relative else "Cells in the culture")
     entries = [(Line2D([], [], color=colors[state]), state) for state in shown]
     for sample, marker in markers.items():
         entries.append((Line2D([], [], color="black", marker=marker, markersize=3.5, ls=""), f"observed {sample}"))
-    side_legend(axes, [*entries, (Line2D([], [], color=_style.GREY, linestyle=":"), UNSUPPORTED)], "State")
-    return axes[0] if len(axes) == 1 else axes[0].figure
+    legend_below(axes, [*entries, (Line2D([], [], color=_style.GREY, linestyle=":"), UNSUPPORTED)])
+    return fitted.finish(axes)
 
 
 def mean_vs_background(
-    adata: Data, *, times: Any = None, key: str = layout.DEFAULT_KEY, ax: Axes | None = None
+    adata: Data, *, times: Any = None, arm: Any = None, key: str = layout.DEFAULT_KEY, ax: Axes | None = None
 ) -> Axes:
     """The mean of the groups' rates against the background's, a point for each rate and time.
 
@@ -186,16 +223,20 @@ def mean_vs_background(
         AnnData or MuData, after :func:`clades.tl.fit_rates`.
     times
         Times in the fitted range. By default the sampled times.
+    arm
+        An arm of a split culture, or several. By default all.
     key
         The fit to draw.
     ax
         Axes to draw in.
     """
-    fitted = Fitted(adata, key)
-    cells = get.counts(adata, times=times, key=key).rename(columns={"state": "source", "predicted": "weight"})
-    cells = cells.groupby(["group", "time", "source"], observed=True)["weight"].sum().clip(lower=1e-12).reset_index()
-    rates = get.rates(adata, times=times, key=key).merge(cells)
-    names, is_background = ["time", "source", "target"], rates["group"] == BACKGROUND
+    fitted = Fitted(adata, key, arm)
+    cells = fitted.table(get.counts, times=times).rename(columns={"state": "source", "predicted": "weight"})
+    cells = (
+        cells.groupby(["group", "arm", "time", "source"], observed=True)["weight"].sum().clip(lower=1e-12).reset_index()
+    )
+    rates = fitted.table(get.rates, times=times).merge(cells)
+    names, is_background = ["arm", "time", "source", "target"], rates["group"] == BACKGROUND
     if is_background.all() or not is_background.any():
         raise ValueError("This fit does not have both groups and a background, so there is nothing to compare.")
     groups = rates[~is_background]
@@ -204,8 +245,7 @@ def mean_vs_background(
     points = rates[is_background].merge(sums[["mean", "backed"]].div(sums["weight"], axis=0).reset_index())
     solid = points["supported"] & (points["backed"] > 0.5)
 
-    legend_width = 1.6 * (1 + len(fitted.states(None)) // 20)
-    ax, colors = _style.axes(ax, (4.8 + legend_width, 4.4)), fitted.state_colors()
+    ax, colors = _style.axes(ax, (_style.COLUMN, 3.1)), fitted.state_colors()
     entries: list[tuple[Any, str]] = [(Patch(color=colors[state]), state) for state in fitted.states(None)]
     is_growth = points["source"] == points["target"]
     for name, marker, kind in (("Differentiation", "^", ~is_growth), (fitted.growth, "o", is_growth)):
@@ -213,21 +253,22 @@ def mean_vs_background(
         faces = [color if filled else "none" for color, filled in zip(edges, solid[kind], strict=True)]
         if edges:
             ax.scatter(
-                points["rate"][kind], points["mean"][kind], 22, marker=marker, edgecolors=edges, facecolors=faces
+                points["rate"][kind], points["mean"][kind], 14, marker=marker, edgecolors=edges, facecolors=faces
             )
         entries.append((Line2D([], [], color="black", marker=marker, markersize=4, ls=""), name))
     entries.append((Line2D([], [], color="black", marker="o", markersize=4, ls="", fillstyle="none"), UNSUPPORTED))
-    side_legend(ax, entries, "Source state")
+    legend_below([ax], entries, "Source state")
     ends = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
     ax.plot(ends, ends, color=_style.FAINT, linewidth=1, zorder=0)
-    ax.set(xlim=ends, ylim=ends, xlabel="Rate of the background", ylabel="Mean rate of the groups")
+    ax.set(xlim=ends, ylim=ends, xlabel=f"Rate of all cells, {fitted.clock.per}", ylabel="Mean rate of the groups")
+    fitted.finish([ax])
     return ax
 
 
 def _draw_curves(ax: Axes, curves: list[tuple[pd.DataFrame, str]]) -> None:
     """The supported stretches set the range; the others are drawn into it."""
     for rows, color in curves:
-        width = 2.0 if rows["group"].iloc[0] == BACKGROUND else 1.1
+        width = 0.8 if rows["group"].iloc[0] == BACKGROUND else 1.2
         ax.plot(rows["time"], rows["rate"].where(rows["supported"]), color=color, linewidth=width)
         _band(ax, rows, color, where=rows["supported"])
     ax.axhline(0, color=_style.FAINT, linewidth=0.6, zorder=0)
@@ -236,7 +277,6 @@ def _draw_curves(ax: Axes, curves: list[tuple[pd.DataFrame, str]]) -> None:
     for rows, color in curves:
         if not rows["supported"].all():
             ax.plot(rows["time"], rows["rate"], color=color, **FAINT_LINE)
-    _time_axis(ax)
 
 
 def _band(ax: Axes, rows: pd.DataFrame, color: str, **where: Any) -> None:
@@ -244,6 +284,8 @@ def _band(ax: Axes, rows: pd.DataFrame, color: str, **where: Any) -> None:
         ax.fill_between(rows["time"], rows["ci_low"], rows["ci_high"], color=color, alpha=0.13, linewidth=0, **where)
 
 
-def _time_axis(ax: Axes) -> None:
-    ax.set_xlabel("Time", fontsize=8)
-    ax.tick_params(labelsize=7)
+def _name_axes(axes: list[Axes], i: int, ncols: int, fitted: Fitted, ylabel: str) -> None:
+    """Name the outer axes of a grid of panels over time, and mark the split of the culture."""
+    axes[i].set(xlabel=fitted.clock.axis if i >= len(axes) - ncols else "", ylabel="" if i % ncols else ylabel)
+    if fitted.fit.data.arms is not None:
+        axes[i].axvline(fitted.fit.data.arms.split_time, color=_style.FAINT, linewidth=0.8, zorder=0)

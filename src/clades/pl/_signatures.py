@@ -16,6 +16,7 @@ from .._types import Data
 from ..get._signatures import ranked_genes, signature_expression
 from . import _style
 from ._fates import label_groups
+from ._fitted import group_labels
 
 MAX_GENES = 60
 VIOLIN_CELLS = 2_000  # of a larger group, this many quantiles give the outline
@@ -57,7 +58,7 @@ def volcano(
     ax.set(xlim=(-1.45 * reach, 1.45 * reach), ylim=(0, top), xlabel="log2 fold change", ylabel="−log10 p")
     _name_points(ax, named, reach, top)
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2, columnspacing=0.5, handletextpad=0)
-    where = f"{_style.text(result.selection.state)}, time {result.selection.time:g}"
+    where = f"{_style.text(result.selection.state)}, {_style.Clock.of(adata).at(result.selection.time)}"
     ax.set_title(f"{_style.text(group)} against {_style.text(reference)} ({where})")
     return ax
 
@@ -78,6 +79,7 @@ def violin(
         raise ValueError(f"This plot shows from 1 to {MAX_GENES} genes, not {len(genes)}.")
     table, colors = signature_expression(adata, genes, key=key), _group_colors(adata, result)
     shown = [group for group in colors if group in set(table["group"].unique())]
+    shown = list(group_labels(adata, result.selection.groupby, shown))
     if groups is not None:
         shown = [shown[i] for i in positions("group", groups, shown)]
     elif result.reference is not None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -100,6 +102,55 @@ def panels(
     return [axes(one) for one in grid[:n]]
 
 
+def row_panels(n: int, labels: Sequence[str], ax: Any = None, **shared: Any) -> tuple[list[Axes], int]:
+    """``n`` panels with a row for each label, as many side by side as fit on a page; and that number."""
+    margin = 0.3 + 0.058 * max(map(len, labels))
+    ncols = balanced(n, max(int((PAGE - margin) / 1.15), 1))
+    width = np.clip(margin + 1.7 * ncols, COLUMN, PAGE)
+    made = panels(
+        n, ax, size=((width - 1) / ncols, 0.4 + 0.14 * len(labels) + 0.4 * (n <= ncols)), ncols=ncols, **shared
+    )
+    for i, panel in enumerate(made):
+        is_named = ax is not None or i % ncols == 0
+        panel.set_yticks(range(len(labels)) if is_named else [], [text(label) for label in labels] if is_named else [])
+        panel.set_ylim(len(labels) - 0.4, -0.6)
+        panel.tick_params(axis="y", length=0)
+        panel.spines["left"].set_visible(False)
+    return made, ncols
+
+
+def balanced(n: int, most: int) -> int:
+    """The columns, up to ``most``, that put ``n`` panels in the fewest rows with the fewest gaps."""
+    return -(-n // -(-n // most))
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Words for times and rates, in the experiment's unit where that is known."""
+
+    unit: str | None
+
+    @classmethod
+    def of(cls, adata: Data) -> Clock:
+        return cls(_store.time_unit(adata))
+
+    @property
+    def per(self) -> str:
+        return f"per {self.unit or 'unit time'}"
+
+    @property
+    def axis(self) -> str:
+        return f"Time ({self.unit}s)" if self.unit else "Time"
+
+    def at(self, time: float) -> str:
+        return f"{self.unit or 'time'} {time:g}"
+
+
+def shortened(label: str, letters: int) -> str:
+    """A label cut to so many letters."""
+    return label if len(label) <= letters else label[: letters - 1] + "…"
+
+
 def text(label: Any) -> str:
     """A user's label that matplotlib will neither read as mathematics nor drop from a legend."""
     plain = str(label).replace("$", r"\$")
@@ -136,6 +187,11 @@ def palette(labels: Iterable[str]) -> dict[str, str]:
     choices = (plt.rcParams["axes.prop_cycle"].by_key()["color"], palettes.default_20, palettes.default_28)
     cycle = next((c for c in choices if len(c) >= len(labels)), palettes.default_102)
     return {label: to_hex(cycle[i % len(cycle)]) for i, label in enumerate(labels)}
+
+
+def time_colors(times: Sequence[float] | np.ndarray) -> dict[float, Any]:
+    """From dark to light."""
+    return dict(zip(times, plt.get_cmap("viridis")(np.linspace(0, 0.85, len(times))), strict=True))
 
 
 def colors(adata: Data, key: str) -> dict[str, str]:

@@ -5,13 +5,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from .. import _store, get
-from .._checks import positions, time_positions
+from .._checks import time_positions
 from .._store import layout
 from .._types import Data
-from ._fitted import rate_name
-from ._style import FAINT, GREY, axes, colors, label_room, text, title
+from ._fitted import UNSUPPORTED, Fitted, rate_name
+from ._legend import legend_below
+from ._style import COLUMN, FAINT, GREY, axes, text, title
+
+TESTED = "#e0e0e0"
 
 
 def rate_distribution(
@@ -21,28 +27,32 @@ def rate_distribution(
     *,
     groups: Any = None,
     time: Any = None,
+    arm: Any = None,
     key: str = layout.DEFAULT_KEY,
     ax: Axes | None = None,
 ) -> Axes:
     """The bootstrap distribution of one rate, with its estimate (solid) and interval (dashed).
 
-    Without ``target``, the net growth of ``source``; without either, the first edge. ``groups`` defaults to the first
-    two, and ``time`` to the last sampled time.
+    Without ``target``, the net growth of ``source``; without either, the first edge. ``time`` defaults to the last
+    sampled time, and ``groups`` to the first two or, in a split culture, to the first in each ``arm``.
     """
-    rows = _one_rate(adata, source, target, time, key)
-    rows = rows.iloc[:2] if groups is None else rows.iloc[positions("group", groups, rows["group"])]
+    fitted = Fitted(adata, key, arm)
+    rows = _one_rate(fitted, source, target, groups, time)
+    rows = rows.iloc[: max(2, len(fitted.arms))] if groups is None else rows
     first = rows.iloc[0]
-    draws = get.rate_draws(adata, first["source"], first["target"], times=first["time"], key=key)
+    draws = fitted.table(get.rate_draws, source=first["source"], target=first["target"], times=first["time"])
     draws = draws[draws["group"].isin(rows["group"])]
-    ax, palette = axes(ax), _group_colors(adata, key)
+    ax, entries = axes(ax, (COLUMN, 2.4)), []
     bins = np.histogram_bin_edges(draws["rate"], 40, tuple(draws["rate"].quantile([0.002, 0.998]))).tolist()
-    for row in rows.itertuples():
-        color = palette[row.group]
-        ax.hist(draws.loc[draws["group"] == row.group, "rate"], bins, color=color, alpha=0.45, label=text(row.group))
+    for i, row in enumerate(rows.itertuples()):
+        color = fitted.group_colors()[row.group] if len(fitted.arms) == 1 else f"C{i}"
+        ax.hist(draws["rate"][(draws["group"] == row.group) & (draws["arm"] == row.arm)], bins, color=color, alpha=0.45)
         for value, style in ((row.rate, "-"), (row.ci_low, "--"), (row.ci_high, "--")):
-            ax.axvline(value, color=color, linestyle=style, linewidth=1.2)
-    ax.set(xlabel=_axis_label(first), ylabel="Bootstrap replicates", title=_title(first))
-    ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+            ax.axvline(value, color=color, linestyle=style, linewidth=1)
+        entries.append((Patch(color=color, alpha=0.6), fitted.label(row.group, row.arm)))
+    ax.set(xlabel=_axis_label(fitted, first), ylabel="Bootstrap replicates", title=_title(fitted, first, 44))
+    legend_below([ax], entries)
+    fitted.finish([ax])
     return ax
 
 
@@ -52,25 +62,27 @@ def forest(
     target: str | None = None,
     *,
     time: Any = None,
+    arm: Any = None,
     key: str = layout.DEFAULT_KEY,
     ax: Axes | None = None,
 ) -> Axes:
-    """One rate in every group, with its interval. Rates that rest on too few cells are hollow.
+    """One rate in every group and arm, with its interval. Rates that rest on too few cells are hollow.
 
     The rate and time are chosen as in :func:`rate_distribution`.
     """
-    rows = _one_rate(adata, source, target, time, key)
-    ax, palette = axes(ax, (4.5, 1.3 + 0.25 * len(rows))), _group_colors(adata, key)
+    fitted = Fitted(adata, key, arm)
+    rows = _one_rate(fitted, source, target, None, time)
+    ax, palette = axes(ax, (COLUMN, 1.1 + 0.18 * len(rows))), fitted.group_colors()
     for y, row in enumerate(rows.itertuples()):
         color = palette[row.group]
         ax.plot([row.ci_low, row.ci_high], [y, y], color=color, alpha=1 if row.supported else 0.4)
-        ax.plot(row.rate, y, "o", color=color, markerfacecolor=color if row.supported else "white")
+        ax.plot(row.rate, y, "o", color=color, markersize=4, markerfacecolor=color if row.supported else "white")
     ax.axvline(0, color=FAINT, zorder=0)
-    ax.set_yticks(range(len(rows)), [text(group) for group in rows["group"]])
-    ax.set(xlabel=_axis_label(rows.iloc[0]), title=_title(rows.iloc[0]), ylim=(len(rows) - 0.5, -0.5))
+    ax.set_yticks(range(len(rows)), [text(fitted.label(row.group, row.arm)) for row in rows.itertuples()])
+    ax.set(xlabel=_axis_label(fitted, rows.iloc[0]), title=_title(fitted, rows.iloc[0]), ylim=(len(rows) - 0.5, -0.5))
     if not rows["supported"].all():
-        ax.plot([], [], "o", color=GREY, markerfacecolor="white", label="under 4 cells")
-        ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+        legend_below([ax], [(Line2D([], [], color=GREY, marker="o", markersize=4, mfc="white", ls=""), UNSUPPORTED)])
+    fitted.finish([ax])
     return ax
 
 
@@ -78,81 +90,118 @@ def comparisons(
     adata: Data,
     *,
     time: Any = None,
+    over_time: bool = False,
     groups: Any = None,
-    alpha: float = 0.05,
+    arm: Any = None,
+    alpha: float | None = None,
     max_pairs: int = 30,
     key: str = layout.DEFAULT_KEY,
     ax: Axes | None = None,
 ) -> Axes:
-    """A map of rates × pairs of groups. Significant differences are coloured, other tested ones grey, the rest blank.
+    """A map of rates × pairs of groups. Called differences are coloured, other tested ones grey, the rest blank.
 
-    ``time`` defaults to the one with the most significant differences. ``groups`` keeps the pairs among them. Past
-    ``max_pairs``, those with the smallest p-values are shown.
+    ``time`` defaults to the one with the most calls; ``over_time`` draws the tests over all times instead. ``groups``
+    and ``arm`` keep the pairs among them. Past ``max_pairs``, those with the smallest p-values are shown. The calls
+    are those of :func:`clades.tl.compare_rates`; ``alpha`` keeps only those with a smaller adjusted p-value.
     """
-    table = get.comparisons(adata, key=key)
+    fitted, table = Fitted(adata, key, arm), get.comparisons(adata, over_time=over_time, key=key)
+    if over_time and time is not None:
+        raise ValueError("Pass `time` for one time or `over_time=True` for all of them, not both.")
+    table = table if "arm" in table else table.assign(arm="", arm2="")
     if groups is not None:
-        known = pd.unique(table[["group1", "group2"]].to_numpy().ravel())
-        chosen = known[positions("group", groups, known)]
-        table = table[table[["group1", "group2"]].isin(chosen).sum(axis=1) >= min(len(chosen), 2)]
-    table = table.assign(called=table["pval_adj"] < alpha)
-    times = np.unique(table["time"])
-    at = table.groupby("time")["called"].sum()[::-1].idxmax()
-    if time is not None:
-        at = times[time_positions(_store.read_times(adata, time), times)[0]]
-    table = table[table["time"] == at]
+        table = _among(table, ["group1", "group2"], fitted.groups(groups))
+    table = _among(table, ["arm", "arm2"], fitted.arms)
+    if table.empty:
+        ax = axes(ax, (COLUMN, 0.6))
+        ax.text(0.5, 0.5, "There is no pair of groups to compare.", ha="center", va="center")
+        ax.set_axis_off()
+        return ax
+    table, when = table.assign(called=table["called"] & (alpha is None or table["pval_adj"] < alpha)), "all times"
+    if not over_time:
+        times, at = np.unique(table["time"]), table.groupby("time")["called"].sum()[::-1].idxmax()
+        at = at if time is None else times[time_positions(_store.read_times(adata, time), times)[0]]
+        table, when = table[table["time"] == at], fitted.clock.at(at)
     table = table.assign(
-        pair=table["group1"] + " − " + table["group2"], rate=[*map(rate_name, table["source"], table["target"])]
+        pair=[*map(pair_name, table["group1"], table["group2"], table["arm"], table["arm2"])],
+        rate=[*map(rate_name, table["source"], table["target"])],
     )
-    smallest = table["pval"].where(table["supported"], 1).groupby(table["pair"], sort=False).min()
+    place = fitted.groups("all").index
+    ordered = table.sort_values(["group1", "group2"], key=lambda column: column.map(place), kind="stable")
+    smallest = ordered["pval"].where(ordered["supported"], 1).groupby(ordered["pair"], sort=False).min()
     pairs = smallest.index[smallest.rank(method="first") <= max_pairs]
-    names = table["rate"].unique()
+    names = [rate_name(*rate) for rate in fitted.rates(None)]
 
     def matrix(values: pd.Series) -> np.ndarray:
         return table.assign(v=values).pivot(index="rate", columns="pair", values="v").loc[names, pairs].to_numpy(float)
 
-    ax = axes(ax, (label_room(names) + 4.2 + 0.25 * len(pairs), 2 + 0.2 * len(names)))
-    ax.pcolormesh(matrix(table["supported"].map({True: 0.15})), cmap="Greys", vmin=0, vmax=1, edgecolors="white")
-    limit = table.loc[table["called"], "difference"].abs().max() if table["called"].any() else 1
-    mesh = ax.pcolormesh(matrix(table["difference"].where(table["called"])), cmap="RdBu_r", vmin=-limit, vmax=limit)
+    margin_x, margin_y = (0.06 * max(map(len, labels)) for labels in (names, pairs))
+    ax = axes(ax, (max(margin_x + 1 + 0.14 * len(pairs), COLUMN), 0.8 + margin_y + max(0.14 * len(names), 0.9)))
+    ax.pcolormesh(matrix(table["supported"].map({True: 1})), cmap=ListedColormap([TESTED]), edgecolors="white", lw=0.5)
+    called = table["difference"].where(table["called"])
+    limit = called.abs().max() if table["called"].any() else 1
+    mesh = ax.pcolormesh(matrix(called), cmap="RdBu_r", vmin=-limit, vmax=limit, edgecolors="white", lw=0.5)
+    row, column = np.nonzero(np.isfinite(matrix(called)))
+    dot: dict[str, Any] = {
+        "marker": "o",
+        "color": "black",
+        "markersize": 2,
+        "linestyle": "",
+        "mec": "white",
+        "mew": 0.3,
+    }
+    ax.plot(column + 0.5, row + 0.5, **dot)  # a small difference is too pale to see
     if table["called"].any():
-        ax.figure.colorbar(mesh, ax=ax, shrink=0.6, label="Difference in rate")
-    ax.set_xticks(np.arange(len(pairs)) + 0.5, [text(pair) for pair in pairs], rotation=45, ha="right", size="small")
-    ax.set_yticks(np.arange(len(names)) + 0.5, [text(name) for name in names], size="small")
-    ax.set(ylim=(len(names), 0), title=f"Time {at:g}: {table['called'].sum()} at FDR {alpha:g}")
+        ax.figure.colorbar(mesh, ax=ax, shrink=0.7, label=f"First less second,\n{fitted.clock.per}")
+    ax.set_xticks(np.arange(len(pairs)) + 0.5, [text(pair) for pair in pairs], rotation=90)
+    ax.set_yticks(np.arange(len(names)) + 0.5, [text(name) for name in names])
+    ax.set(ylim=(len(names), 0), title=f"{when.capitalize()}: {table['called'].sum()} called")
+    entries: list[tuple[Any, str]] = [(Line2D([], [], **dot), "called"), (Patch(color=TESTED), "not called")]
+    entries.append((Patch(facecolor="white", edgecolor=FAINT), UNSUPPORTED))
+    drawn = set(table.loc[table["pair"].isin(pairs), ["group1", "group2"]].to_numpy().ravel())
+    entries += [(Patch(visible=False), fitted.label(g)) for g in fitted.words if g in drawn and fitted.label(g) != g]
+    legend_below([ax], entries)
+    fitted.finish([ax])
     return ax
+
+
+def pair_name(first: str, second: str, arm: str, arm2: str) -> str:
+    """Two groups, or one group in two arms."""
+    if arm == arm2:
+        return f"{first} − {second}" + (f" ({arm})" if arm else "")
+    return f"{first}: {arm} − {arm2}" if first == second else f"{first} ({arm}) − {second} ({arm2})"
+
+
+def _among(table: pd.DataFrame, ends: list[str], chosen: list[str]) -> pd.DataFrame:
+    """The pairs with both ends among those chosen or, if only one is chosen, with either."""
+    return table[table[ends].isin(chosen).sum(axis=1) >= min(len(chosen), 2)]
 
 
 def cross_validation(adata: Data, *, key: str = layout.DEFAULT_KEY, ax: Axes | None = None) -> Axes:
     """Each model's held-out deviance above the best one's, with two standard errors. Lower is better."""
     table = get.cross_validation(adata, key=key)
-    ax, rows = axes(ax, (5, 1.3 + 0.35 * len(table))), np.arange(len(table))
+    ax, rows = axes(ax, (COLUMN, 0.8 + 0.25 * len(table))), np.arange(len(table))
     ax.errorbar(table["excess"], rows, xerr=2 * table["excess_se"].fillna(0), fmt="o", color="black", capsize=3)
     ax.axvline(0, color=FAINT, zorder=0)
     names = table["mode"] + ", " + table["graph"] if table["graph"].nunique() > 1 else table["mode"]
     ax.set_yticks(rows, [text(name) for name in names])
-    ax.set(xlabel="Held-out deviance above the best model", ylim=(len(table) - 0.5, -0.5))
+    ax.set(xlabel="Held-out deviance above the best", ylim=(len(table) - 0.5, -0.5))
     return ax
 
 
-def _one_rate(adata: Data, source: str | None, target: str | None, time: Any, key: str) -> pd.DataFrame:
+def _one_rate(fitted: Fitted, source: str | None, target: str | None, groups: Any, time: Any) -> pd.DataFrame:
     """The rows of ``get.rates`` for one rate at one time."""
-    table = get.rates(adata, time, key=key)
-    if source is None:
-        source, target = table.iloc[0][["source", "target"]]
+    table = fitted.table(get.rates, times=time)
+    source, target = fitted.rates(None)[0] if source is None else (source, target)
     source, target = (str(state).strip() for state in (source, source if target is None else target))
-    get.rate_draws(adata, source, target, times=table["time"].max(), key=key)  # names what is missing or unknown
-    return table[(table["source"] == source) & (table["target"] == target) & (table["time"] == table["time"].max())]
+    last = table["time"].max()
+    fitted.table(get.rate_draws, source=source, target=target, times=last)  # names what is missing or unknown
+    table = table[(table["source"] == source) & (table["target"] == target) & (table["time"] == last)]
+    return table.set_index(["group", "arm"]).loc[fitted.rows(groups)].reset_index()
 
 
-def _group_colors(adata: Data, key: str) -> dict[str, str]:
-    return colors(adata, get.params(adata, "fit_rates", key=key)["groupby"])
+def _title(fitted: Fitted, row: pd.Series, width: int = 26) -> str:
+    return title(f"{rate_name(row['source'], row['target'])}, {fitted.clock.at(row['time'])}", width)
 
 
-def _title(row: pd.Series) -> str:
-    return title(f"{rate_name(row['source'], row['target'])} at time {row['time']:g}", 44)
-
-
-def _axis_label(row: pd.Series) -> str:
-    if row["source"] != row["target"]:
-        return "Differentiation rate"
-    return "Relative growth rate" if row["relative"] else "Net growth rate"
+def _axis_label(fitted: Fitted, row: pd.Series) -> str:
+    return f"{fitted.growth if row['source'] == row['target'] else 'Differentiation'} {fitted.clock.per}"
