@@ -18,7 +18,8 @@ def test_realisation_shows_seen_clones_first_and_founders_when_asked(simulated):
     np.testing.assert_allclose((ax.lines[0].get_xdata() - 0.08) / 0.84, seen["simulated"])
     figure = cl.pl.realisation(simulated, states="Mono $1", among="founders")
     for ax, (_, rows) in zip(figure.axes, fates.groupby("start", sort=False), strict=True):
-        np.testing.assert_allclose(lengths(ax.collections[1], ax.collections[0]), rows["probability"], atol=1e-9)
+        top = float(ax.get_xlabel().split()[-1])
+        np.testing.assert_allclose(top * lengths(ax.collections[1], ax.collections[0]), rows["probability"], atol=1e-9)
 
 
 @pytest.mark.parametrize("value", ["divisions", "arrival"])

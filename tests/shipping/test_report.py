@@ -1,6 +1,8 @@
 import base64
+import re
 
 import anndata as ad
+import drug_experiments
 import matplotlib.pyplot as plt
 import pytest
 
@@ -41,6 +43,33 @@ def test_a_full_report_is_whole_escaped_and_true_to_the_tables(small, tmp_path, 
     assert "90% intervals come from 23 bootstrap replicates" in page.text
     assert "57 stochastic simulations" in page.text
     assert "The groups differ by more" in page.text
+    assert page.within("h2")[:3] == ["Groups of clones", "Differences between groups", "Model against data"]
+    tests = cl.get.comparisons(adata, over_time=True)
+    assert f"differ between groups in {tests['called'].sum()} of {tests['supported'].sum()} comparisons" in page.text
+    assert "mixture of branching processes" in page.text and "Poisson" not in page.text
+    assert not re.search(r"\de-\d", " ".join(page.within("td")[:-30]))  # the last are the steps' parameters
+
+
+def test_the_report_of_a_drug_leads_with_who_resists(tmp_path, read_page):
+    adata = drug_experiments.experiment(1, n_founders=600)
+    cl.tl.fit_rates(adata)
+    cl.tl.bootstrap(adata, n_boot=20, n_jobs=1)
+    cl.tl.compare_rates(adata, n_null=19, n_jobs=1)
+    cl.tl.clone_enrichment(adata, reference="control")
+    page = read_page(cl.pl.report(adata, tmp_path / "r.html"))
+    first, second = page.within("li")[:2]
+    assert "2 types" in first and f"enriched in drug ({cl.get.meta_clones(adata)['weight'].min():.0%})" in first
+    gap = re.search(r"“0: depleted in drug”, tumour growth is (\S+) per day lower in drug than in control", second)
+    assert float(gap[1]) == pytest.approx(0.8, abs=0.15)
+    assert {"turnover", "model_check", "clone_enrichment"} <= set(page.plots)
+    assert "Not drawn" not in page.text
+
+
+def test_a_fit_to_totals_is_described_as_one(small, tmp_path, read_page):
+    cl.tl.fit_rates(small, groupby="clone_type", likelihood="totals")
+    page = read_page(cl.pl.report(small, tmp_path / "r.html"))
+    assert "penalised Poisson likelihood" in page.text and "mixture" not in page.text
+    assert "Not drawn" not in page.text
 
 
 def test_without_scale_factors_growth_is_called_relative(small, tmp_path, read_page):

@@ -113,6 +113,11 @@ def counts(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -> 
     return by_arm(adata, key, times, _counts)
 
 
+def counts_alone(adata: Data, times: Any, key: str) -> pd.DataFrame:
+    """``counts`` without the intervals, which take most of its time."""
+    return by_arm(adata, key, times, lambda fit, _, *rest: _counts(fit, None, *rest))
+
+
 def _counts(fit: RateFit, draws: Draws | None, times: Floats, _: int) -> pd.DataFrame:
     table = grid({"group": fit.groups}, {"sample": fit.data.samples}, {"time": times}, {"state": fit.network.states})
     table["observed"], table["predicted"] = (

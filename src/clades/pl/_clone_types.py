@@ -45,7 +45,10 @@ def clone_types(adata: Data, *, groups: Any = None, arm: Any = None, key: str = 
     key
         The fit to draw.
     """
-    fitted = Fitted(adata, key, arm)
+    return draw_types(Fitted(adata, key, arm), groups)
+
+
+def draw_types(fitted: Fitted, groups: Any = None) -> Figure:
     fit, states = fitted.fit, fitted.states(None)
     rows = fitted.rows(fitted.largest(max(MAX_COLUMNS // len(fitted.arms), 1)) if groups is None else groups)
     if any(group == BACKGROUND for group, _ in rows):
@@ -131,7 +134,7 @@ def _fates(ax: Axes, fitted: Fitted, rows: list[Row]) -> list[tuple[Any, str]]:
     observed = np.array([shares[fitted.arm_number(arm), list(fit.groups).index(group)] for group, arm in rows])
     simulated: Floats = observed * np.nan
     if fit.sampling is not None:
-        table = fitted.table(get.model_check).query("check == 'fate'").set_index(["group", "arm", "states"])
+        table = fitted.check.query("check == 'fate'").set_index(["group", "arm", "states"])
         simulated = table["simulated"].loc[[(*row, state) for row in rows for state in states]].to_numpy()
     ax.set_ylabel("Fates")
     colors = fitted.state_colors()

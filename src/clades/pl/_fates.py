@@ -73,10 +73,14 @@ def realisation(
             entries = share_bars(panel, left, y, fill, one["observed"], marks=one["simulated"])
             panel.set_xlabel("Clones seen with the fate\n(0 to 100%)")
         else:
-            entries = share_bars(panel, left, y, fill, one["probability"], ends=(one["ci_low"], one["ci_high"]))
+            top = max(np.ceil(10 * one["ci_high"].max()) / 10, 0.1)
+            ends = one["ci_low"] / top, one["ci_high"] / top
+            entries = share_bars(panel, left, y, fill, one["probability"] / top, ends=ends)
             cells = "one cell" if result.settings.min_cells == 1 else f"{result.settings.min_cells:,} cells"
             panel.set_xlabel(
-                _style.title(f"Chance that one {founder} ever gives {cells}, from 0 to 1", max(10 * len(states), 24))
+                _style.title(
+                    f"Chance that one {founder} ever gives {cells}, from 0 to {top:g}", max(10 * len(states), 24)
+                )
             )
         is_crowded = max(map(len, states)) > 8
         tilt: dict[str, Any] = {"rotation": 35, "ha": "left", "rotation_mode": "anchor"} if is_crowded else {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -82,6 +83,11 @@ class Fitted:
         """A table of this fit, unless ``key`` names a simulation. It has the column ``arm``, and the chosen arms."""
         table = getter(self.adata, **{"key": self.key} | options)
         return table[table["arm"].isin(self.arms)] if "arm" in table else table.assign(arm="")
+
+    @cached_property
+    def check(self) -> pd.DataFrame:
+        """``get.model_check``, which the report needs three times."""
+        return self.table(get.model_check)
 
     def states(self, wanted: Any) -> list[str]:
         """The states asked for; by default all, along the graph."""

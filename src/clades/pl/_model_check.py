@@ -44,7 +44,10 @@ def model_check(
         Axes to draw in: three for each arm. One state needs only the first, and one fate the first two.
     """
     fitted = Fitted(adata, key, arm)
-    table = fitted.table(get.model_check, rng=rng)
+    return draw_check(fitted, fitted.table(get.model_check, rng=rng), ax)
+
+
+def draw_check(fitted: Fitted, table: pd.DataFrame, ax: Any = None) -> FigureBase:
     draw = {"size": _sizes, "fate": _fates, "combination": _combinations}
     checks = list(table["check"].unique()) if len(fitted.states(None)) > 1 else ["size"]
     ncols = len(checks) if len(checks) > 1 else min(len(fitted.arms), 3)

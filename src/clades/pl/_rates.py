@@ -14,6 +14,7 @@ from .. import get
 from .._clones.labels import BACKGROUND
 from .._store import layout
 from .._types import Data
+from ..get._rates import counts_alone
 from . import _style
 from ._fitted import UNSUPPORTED, Fitted, rate_name
 from ._legend import legend_below, side_legend
@@ -178,7 +179,8 @@ def trajectories(
     """
     fitted = Fitted(adata, key, arm)
     chosen, shown = fitted.rows(groups, only_one=isinstance(ax, Axes)), fitted.states(states)
-    table = fitted.table(get.counts, times=fitted.curve_times())
+    has_bands = len(shown) <= MAX_COLOURED
+    table = fitted.table(get.counts if has_bands else counts_alone, times=fitted.curve_times())
     table = table[table["state"].isin(shown)].assign(sample=lambda rows: rows.get("sample", ""))
     markers = {name: SAMPLE_MARKERS[i % len(SAMPLE_MARKERS)] for i, name in enumerate(table["sample"].unique())}
     rates = fitted.table(get.rates)
@@ -193,7 +195,7 @@ def trajectories(
             panel.plot(rows["time"], rows["predicted"], color=color, **line)
             dots: dict[str, Any] = {"markersize": 3.5, "markeredgewidth": 0, "clip_on": False, "zorder": 3}
             panel.plot(seen["time"], seen["observed"], markers[sample], color=color, **dots)
-            if (group, state) in backed and len(shown) <= MAX_COLOURED:
+            if (group, state) in backed:
                 _band(panel, rows, color)
         if log:
             panel.set_yscale("symlog", linthresh=1, linscale=0.5)
@@ -231,7 +233,7 @@ def mean_vs_background(
         Axes to draw in.
     """
     fitted = Fitted(adata, key, arm)
-    cells = fitted.table(get.counts, times=times).rename(columns={"state": "source", "predicted": "weight"})
+    cells = fitted.table(counts_alone, times=times).rename(columns={"state": "source", "predicted": "weight"})
     cells = (
         cells.groupby(["group", "arm", "time", "source"], observed=True)["weight"].sum().clip(lower=1e-12).reset_index()
     )

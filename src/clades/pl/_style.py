@@ -181,11 +181,14 @@ def panel_width(n: int, widest: float = COLUMN - 1) -> float:
 
 def palette(labels: Iterable[str]) -> dict[str, str]:
     """scanpy's default colours for these labels."""
-    from scanpy.plotting import palettes
-
     labels = list(labels)
-    choices = (plt.rcParams["axes.prop_cycle"].by_key()["color"], palettes.default_20, palettes.default_28)
-    cycle = next((c for c in choices if len(c) >= len(labels)), palettes.default_102)
+    cycle = plt.rcParams["axes.prop_cycle"].by_key()["color"]
+    if len(cycle) < len(labels):
+        from scanpy.plotting import palettes  # importing scanpy takes a second
+
+        cycle = next(
+            (c for c in (palettes.default_20, palettes.default_28) if len(c) >= len(labels)), palettes.default_102
+        )
     return {label: to_hex(cycle[i % len(cycle)]) for i, label in enumerate(labels)}
 
 

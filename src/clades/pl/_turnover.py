@@ -53,7 +53,7 @@ def turnover(
     """
     fitted = Fitted(adata, key, arm)
     rows = fitted.rows(groups)
-    table, when = _means(fitted, time)
+    table, when = mean_turnover(fitted, time)
     table = table[table["group"].isin([group for group, _ in rows])]
     shown = fitted.states(states)
     if states is None:
@@ -78,7 +78,8 @@ def turnover(
     return fitted.finish(axes)
 
 
-def _means(fitted: Fitted, time: Any) -> tuple[pd.DataFrame, str]:
+def mean_turnover(fitted: Fitted, time: Any) -> tuple[pd.DataFrame, str]:
+    """Net growth, division and death together. ``known`` is the share of the times at which the data part them."""
     times = fitted.one_time(time)
     rates = fitted.table(get.rates, times=times).query("source == target").rename(columns={"source": "state"})
     split = fitted.table(get.turnover, times=times).rename(columns={"supported": "known"})

@@ -10,7 +10,7 @@ from ..._files import replacing
 from ..._store import layout
 from ..._types import Data
 from .._fitted import Fitted
-from . import fits, limits, methods, other_results, overview
+from . import differences, fits, limits, methods, other_results, overview, types
 from .page import draw_pictures, render
 
 
@@ -24,8 +24,9 @@ def report(
 ) -> Path:
     """Write one self-contained HTML page of the stored results. Nothing is fitted, and ``adata`` is not changed.
 
-    The page shows quality, meta-clones, the fit, rates with their intervals, what the data cannot support, fates, any
-    other stored result, and a methods paragraph with the parameters used. It needs no network and runs no script.
+    The page leads with the kinds of clone, what each makes and how fast, what differs between groups or arms, and
+    whether the model reproduces the clones. Then come fates, rates, what the data cannot support, quality, any other
+    stored result, and a methods paragraph. It needs no network and runs no script.
 
     Parameters
     ----------
@@ -48,17 +49,21 @@ def report(
     cells = _store.lineage(adata)
     fitted = [Fitted(adata, name) for name in (_store.keys(adata, layout.RATES) if key is None else [key])]
     sections = [
-        overview.quality(adata, cells),
-        *overview.meta_clones(adata),
+        *(
+            section
+            for one in fitted
+            for section in (types.kinds(one), *differences.sections(one), types.check(one), *fits.sections(one))
+        ),
+        *([limits.section(adata, cells, fitted)] if fitted else []),
+        *overview.meta_clones(adata, fitted),
         *overview.state_graph(adata),
-        *(section for one in fitted for section in fits.sections(one)),
-        limits.section(adata, cells, fitted),
-        *(section for one in fitted for section in fits.fates(one)),
+        overview.quality(adata, cells),
         *other_results.sections(adata),
+        *([] if fitted else [limits.section(adata, cells, fitted)]),
         methods.section(adata, cells, fitted),
     ]
     pictures = draw_pictures(sections)
-    page = render(title, overview.numbers(cells), overview.findings(fitted), sections)
+    page = render(title, overview.numbers(cells), sections)
     if figures is not None:
         for picture in pictures:
             with replacing(Path(figures).expanduser() / f"{picture.name}.png") as draft:

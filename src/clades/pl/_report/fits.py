@@ -1,10 +1,9 @@
-"""The sections on one fit: its quality, its rates, how the groups differ, and their fates."""
+"""The sections on one fit's fates, its rates and its counts."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
 from ... import _store, get, pl
@@ -14,31 +13,26 @@ from ..._store import layout
 from .._fitted import Fitted, rate_name
 from .page import Block, Note, Picture, Section, Table
 
-ALPHA = 0.05
-MAX_GROUP_PANELS = 20
-MAX_RATE_PANELS = 36
+MAX_GROUP_ROWS = 20
+MAX_GROUP_PANELS = 8
+MAX_RATE_PANELS = 12
+MAX_STATE_PANELS = 12
 MAX_GROUP_TABLES = 100
 
 
 def sections(fitted: Fitted) -> Iterator[Section]:
-    yield Section("Fit", list(_fit(fitted)), fitted.key)
-    yield Section("Rates", list(_rates(fitted)), fitted.key)
-    if _store.exists(fitted.adata, (layout.COMPARISONS, fitted.key)):
-        yield Section("Differences between groups", list(_comparisons(fitted)), fitted.key)
-
-
-def fates(fitted: Fitted) -> Iterator[Section]:
-    """A section for each simulation of this fit, or one that says why there is none."""
     keys = simulations(fitted)
     for key in keys:
         yield Section("Fates", list(_fates(fitted, key)), key)
     if not keys:
         reason = (
-            "Clones cannot be simulated without scale factors, since how often cells divide is unknown."
+            "Fates cannot be simulated without scale factors, since how often cells divide is unknown."
             if fitted.fit.relative
-            else "No clones were simulated. cl.tl.simulate adds each group's fates, and each cell's."
+            else "No fates were simulated. cl.tl.simulate adds each group's fates, and each cell's."
         )
         yield Section("Fates", [Note(reason)], fitted.key)
+    yield Section("Rates", list(_rates(fitted)), fitted.key)
+    yield Section("Fit", list(_fit(fitted)), fitted.key)
 
 
 def simulations(fitted: Fitted) -> list[str]:
@@ -47,33 +41,14 @@ def simulations(fitted: Fitted) -> list[str]:
     return [key for key in stored if _store.params(fitted.adata, (layout.SIMULATION, key))["key"] == fitted.key]
 
 
-def overall_pvalues(fitted: Fitted) -> dict[str, float]:
-    """The p-value of each question of ``get.heterogeneity`` that was asked."""
-    if not _store.exists(fitted.adata, (layout.COMPARISONS, fitted.key)):
-        return {}
-    table = get.heterogeneity(fitted.adata, key=fitted.key)
-    return dict(zip(table["question"], table["pval"], strict=True))
-
-
-def overall_answer(fitted: Fitted) -> Iterator[str]:
-    claims = {
-        "clones": "Single clones {} in size or fate by more than chance branching would produce",
-        "groups": "The groups {} by more than groups formed by chance would",
-    }
-    for question, pval in overall_pvalues(fitted).items():
-        if question in claims:
-            yield (
-                claims[question].format("differ" if pval < ALPHA else "are not shown to differ") + f" (p = {pval:.2g})."
-            )
-
-
 def _fit(fitted: Fitted) -> Iterator[Block]:
     adata, key = fitted.adata, fitted.key
     groups, which = _largest_groups(fitted, MAX_GROUP_PANELS)
     caption = f"Observed (dots) and fitted (lines) cells of each state.{which}"
-    yield Picture(pl.trajectories, adata, caption, groups=[*groups, BACKGROUND], key=key)
-    caption = "The groups' mean rates against those of all cells. Far from the diagonal, grouped clones are atypical."
-    yield Picture(pl.mean_vs_background, adata, caption, key=key)
+    yield Picture(pl.trajectories, adata, caption, groups=groups, key=key)
+    if fitted.fit.types is None:  # in a mixture, all cells have the mean of the types by construction
+        caption = "The groups' mean rates against those of all cells. Off the diagonal, grouped clones are atypical."
+        yield Picture(pl.mean_vs_background, adata, caption, key=key)
     if _store.exists(adata, (layout.CROSS_VALIDATION, key)):
         yield Picture(pl.cross_validation, adata, "Deviance on held-out data, above the best model's.", key=key)
         yield Table("Scores on held-out data", get.cross_validation(adata, key=key))
@@ -85,37 +60,44 @@ def _fit(fitted: Fitted) -> Iterator[Block]:
 
 def _rates(fitted: Fitted) -> Iterator[Block]:
     adata, key, growth = fitted.adata, fitted.key, fitted.growth.lower()
-    rates = get.rates(adata, key=key)
-    groups, which = _largest_groups(fitted, MAX_GROUP_PANELS)
+    rates, (groups, which) = fitted.table(get.rates), _largest_groups(fitted, MAX_GROUP_ROWS)
     yield Note(
-        f"Rates are per cell and unit of time: differentiation along each edge, and {growth} in each state. "
+        f"Rates are per cell and {fitted.clock.per}: differentiation along each edge, and {growth} in each state. "
         f"A value in square brackets rests on fewer than {MIN_SUPPORT} sequenced cells, and should not be interpreted."
     )
-    caption = f"All cells together: {growth} in the states, differentiation on the arrows."
-    yield Picture(pl.rate_graph, adata, caption, groups=BACKGROUND, key=key)
-    yield Picture(pl.rate_graph, adata, f"The same for each group.{which}", groups=groups, key=key)
-    yield Picture(pl.rate_matrix, adata, "Every rate of every group. A cross marks too few cells.", key=key)
+    if fitted.fit.network.n_edges:
+        caption = f"All cells together: {growth} in the states, differentiation on the arrows."
+        yield Picture(pl.rate_graph, adata, caption, key=key)
+        caption = f"Every rate of every group. A cross marks too few cells.{which}"
+        yield Picture(pl.rate_matrix, adata, caption, groups=groups, key=key)
 
-    support = rates.groupby(["source", "target"], sort=False, observed=True)["supported"].sum()
-    best = support.index[support.rank(method="first", ascending=False) <= MAX_RATE_PANELS]
-    caption = "Each rate over time" + (", with its interval." if "ci_low" in rates else ".") + which
-    caption += f" The {len(best)} best supported rates are shown." if len(best) < len(support) else ""
-    yield Picture(pl.rates_over_time, adata, caption, groups=[*groups, BACKGROUND], rates=list(best), key=key)
+    # The rates in which the groups lie farthest apart, edges and growth in turn.
+    backed = rates["rate"].where(rates["supported"]).groupby([rates["source"], rates["target"]], sort=False)
+    spread = (backed.max() - backed.min()).fillna(-1)
+    rank = spread.groupby([a == b for a, b in spread.index]).rank(method="first", ascending=False)
+    best = spread.index[rank.rank(method="first") <= MAX_RATE_PANELS // min(len(fitted.arms), 4)]
+    caption = "Each rate over time" + (", with its interval." if "ci_low" in rates else ".")
+    caption += f" The {len(best)} rates that vary most are shown." if len(best) < len(spread) else ""
+    yield Picture(pl.rates_over_time, adata, caption, rates=list(best), key=key)
+    if fitted.fit.types is not None and not fitted.fit.relative:
+        if fitted.fit.data.arms is None:  # or else it is shown among their differences
+            cells = pd.Series(fitted.fit.observed[-1].sum(axis=0), fitted.fit.network.states)
+            states = [state for state in fitted.states(None) if state in cells.nlargest(MAX_STATE_PANELS).index]
+            caption = f"Division, death and net growth. Hollow bars are decided by the prior, not by the data.{which}"
+            yield Picture(pl.turnover, adata, caption, groups=groups, states=states, key=key)
+        yield Table(f"Division and death, {fitted.clock.per}", get.turnover(adata, key=key))
 
-    interval = ""
+    details = f", {fitted.clock.per}"
     if "ci_low" in rates:
-        interval = f", with {_store.params(adata, (layout.BOOTSTRAP, key))['level'] * 100:g}% intervals"
-    by_group = dict(iter(rates.groupby("group", observed=True)))
-    yield Table(f"Rates of all cells together{interval}", _by_time(by_group[BACKGROUND]), folded=False)
-    groups, which = _largest_groups(fitted, MAX_GROUP_TABLES)
-    for group in groups:
-        kind = "meta-clone" if fitted.fit.groupby == layout.META_CLONE else "group"
-        yield Table(f"Rates of {kind} {group}{interval}", _by_time(by_group[group]))
+        details += f", with {_store.params(adata, (layout.BOOTSTRAP, key))['level'] * 100:g}% intervals"
+    by_group, (groups, which) = rates.groupby(["group", "arm"]), _largest_groups(fitted, MAX_GROUP_TABLES)
+    for row in fitted.rows([BACKGROUND, *groups]):
+        yield Table(f"Rates of “{fitted.label(*row)}”{details}", _by_time(fitted, by_group.get_group(row)))
     if which:
         yield Note(f"{which} cl.get.rates has them all.")
 
 
-def _by_time(rates: pd.DataFrame) -> pd.DataFrame:
+def _by_time(fitted: Fitted, rates: pd.DataFrame) -> pd.DataFrame:
     """One group's rates, with a column for each time."""
     entry = rates["rate"].map(_decimal)
     if "ci_low" in rates:
@@ -126,47 +108,41 @@ def _by_time(rates: pd.DataFrame) -> pd.DataFrame:
         f"{source} relative growth" if relative else rate_name(source, target)
         for source, target, relative in first[["source", "target", "relative"]].to_numpy()
     ]
-    return pd.DataFrame({"rate": names} | {f"time {time:g}": list(at) for time, at in entry.groupby(rates["time"])})
+    return pd.DataFrame(
+        {"rate": names} | {fitted.clock.at(time): list(at) for time, at in entry.groupby(rates["time"])}
+    )
 
 
 def _decimal(rate: float) -> str:
     return f"{rate:z.3f}".replace("-", "−")
 
 
-def _comparisons(fitted: Fitted) -> Iterator[Block]:
-    adata, key = fitted.adata, fitted.key
-    if answer := " ".join(overall_answer(fitted)):
-        yield Note(answer)
-    caption = f"Rates that differ at a false discovery rate of {ALPHA:.0%} are coloured; other tested ones are grey."
-    yield Picture(pl.comparisons, adata, caption, key=key)
-    table = get.comparisons(adata, key=key)
-    called = table[table["pval_adj"] < ALPHA].drop(columns="supported").sort_values("pval", kind="stable")
-    if len(called):
-        yield Table("Rates that differ (group 1 less group 2)", called)
-    if answer:
-        yield Table("Overall tests", get.heterogeneity(adata, key=key))
-
-
 def _fates(fitted: Fitted, key: str) -> Iterator[Block]:
     adata, params = fitted.adata, _store.params(fitted.adata, (layout.SIMULATION, key))
-    groups, which = _largest_groups(fitted, MAX_GROUP_PANELS)
-    shown = {"groups": [*groups, BACKGROUND], "key": key}
-    yield Note(
-        f"{params['n_trials']:,} clones were simulated from single cells under each group's rates. A clone realises a "
-        f"state if it ever holds {params['min_cells']:,} such cells at once."
+    fates, (groups, which) = get.fates(adata, key=key), _largest_groups(fitted, MAX_GROUP_ROWS)
+    shown = {"groups": groups, "key": key}
+    if not fitted.fit.network.n_edges:
+        yield Note("With one state there are no fates to tell apart. These are the chances that a clone grows large.")
+    elif "observed" in fates and fates["observed"].notna().any():
+        caption = f"The share of each group's clones that have each fate, among the clones that were seen.{which}"
+        yield Picture(pl.realisation, adata, caption, **shown)
+    caption = (
+        f"The chance that any founder, seen or not, ever holds {params['min_cells']:,} cells of a fate at once, from "
+        f"{params['n_trials']:,} simulated clones. It cannot be checked against the real clones.{which}"
     )
-    yield Picture(pl.realisation, adata, f"The chance that a founder realises each fate.{which}", **shown)
-    caption = f"Divisions before the first cell of each fate.{which}"
-    yield Picture(pl.divisions, adata, caption, **(shown if which else {"key": key}))
-    caption = "Observed (points) and simulated (lines) clone sizes. Points beyond their line suggest a mixed group."
-    yield Picture(pl.clone_size_check, adata, caption + which, **shown)
-    yield Picture(pl.fate_probabilities, adata, "Each cell's chance of giving rise to each fate.", key=key)
-    yield Table("Potency of each group", get.potency(adata, key=key), folded=False)
-    yield Table("Fates, divisions and arrival times", get.fates(adata, key=key))
+    yield Picture(pl.realisation, adata, caption, among="founders", **shown)
+    if fitted.fit.network.n_edges:
+        caption = f"Divisions before the first cell of each fate.{which}"
+        yield Picture(pl.divisions, adata, caption, **(shown if which else {"key": key}))
+        first = _store.lineage(adata).times[0]
+        caption = f"The chance that a progenitor of {fitted.clock.at(first)} gives rise to each fate."
+        yield Picture(pl.fate_probabilities, adata, caption, time=first, key=key)
+        yield Table("Potency of each group", get.potency(adata, key=key))
+    yield Table("Fates, divisions and arrival times", fates)
 
 
 def _largest_groups(fitted: Fitted, limit: int) -> tuple[list[str], str]:
-    """Up to ``limit`` groups in their own order, without the background, and a sentence if some are left out."""
-    cells = fitted.fit.observed[:-1].sum(axis=(1, 2))
-    kept = np.sort(np.argsort(-cells, kind="stable")[:limit])
-    return list(fitted.fit.groups[kept]), f" The {limit} largest groups are shown." if len(cells) > limit else ""
+    """Up to ``limit`` groups in their order, then the background; and a sentence if some are left out."""
+    kept = {*fitted.largest(limit), BACKGROUND}
+    groups = [group for group in fitted.groups(None) if group in kept]
+    return groups, f" The {limit} largest groups are shown." if len(fitted.words) > limit else ""

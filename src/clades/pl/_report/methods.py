@@ -16,7 +16,7 @@ from ..._store.experiments import stored_mixture
 from ..._types import Data
 from .._fitted import Fitted
 from .fits import simulations
-from .page import Block, Note, Section, Table, series
+from .page import Block, Note, Section, Table, counted, series
 
 LIBRARIES = ("anndata", "numpy", "scipy", "numba", "pandas")
 MODES = {
@@ -31,9 +31,9 @@ INITIAL = {
     "fit": "with a fitted composition",
 }
 CREDIT = (
-    "The rate model follows “CLADES: a hybrid NeuralODE-Gillespie approach for unveiling clonal cell fate and "
-    "differentiation dynamics”; fate prediction follows Deep Lineage (Sadria, Zhang and Bader, bioRxiv 2024). "
-    "clades is an independent implementation."
+    "The rate equation and the fit to totals follow “CLADES: a hybrid NeuralODE-Gillespie approach for unveiling "
+    "clonal cell fate and differentiation dynamics”; fate prediction follows Deep Lineage (Sadria, Zhang and Bader, "
+    "bioRxiv 2024). clades is an independent implementation."
 )
 
 
@@ -49,13 +49,15 @@ def section(adata: Data, cells: Lineage, fits: list[Fitted]) -> Section:
 
 def _of_data(adata: Data, cells: Lineage) -> Iterator[str]:
     yield (
-        f"We analysed {cells.weight.sum():,.0f} cells in {len(cells.states)} states, sampled at the times "
+        f"We analysed {cells.weight.sum():,.0f} cells in {counted(len(cells.states), 'state')}, sampled at "
+        f"{_store.time_unit(adata) or 'time'}{'s' * (len(cells.times) > 1)} "
         f"{series((f'{time:g}' for time in cells.times), len(cells.times))}, with clades {__version__}."
     )
     if stored_mixture(adata, layout.DEFAULT_KEY) is not None:
+        number = "chosen from the data" if get.params(adata, "meta_clones")["n_types"] is None else "given in advance"
         yield (
-            "Clones were modelled as a mixture of branching processes, and each was given its likeliest type. "
-            f"The types, or meta-clones, numbered {len(get.meta_clones(adata))}."
+            f"Meta-clones are the types of a mixture of branching processes, whose number was {number}. Each clone was "
+            "given its likeliest type."
         )
     elif _store.exists(adata, layout.META_CLONES):
         used = get.params(adata, "meta_clones")
@@ -66,47 +68,86 @@ def _of_data(adata: Data, cells: Lineage) -> Iterator[str]:
             f"resolution {used['resolution']:g}) into {len(get.meta_clones(adata))} meta-clones of at least "
             f"{used['min_clones']} clones."
         )
-    if _store.exists(adata, layout.STATE_GRAPH):
+    if _store.exists(adata, layout.STATE_GRAPH) and (n_edges := len(get.state_graph(adata))):
         origin = "proposed from the data" if get.params(adata, "state_graph")["edges"] is None else "given in advance"
-        yield f"The state graph, with {len(get.state_graph(adata))} edges, was {origin}."
+        yield f"The state graph, with {counted(n_edges, 'edge')}, was {origin}."
+
+
+def _of_clones(fitted: Fitted) -> Iterator[str]:
+    fit = fitted.fit
+    assert fit.types is not None and fit.sampling is not None
+    yield (
+        f"We fitted a mixture of branching processes with {counted(fit.types.memberships.shape[1], 'type')} to each "
+        "clone's counts by time and state, by maximising their posterior probability. Each type had division, death "
+        f"and differentiation with {MODES[fit.options.mode]}, and its clones varied in pace."
+    )
+    if not fit.are_types:
+        shifts = " and in shrunken shifts of the rates" * fit.types.are_shifted
+        yield f"The groups of “{fit.groupby}” shared the types, and differed in their weights{shifts}."
+    unseen = "were never seen" if fit.sampling.smallest <= 1 else f"had fewer than {fit.sampling.smallest} cells"
+    yield (
+        f"The likelihood allowed for the removal of sequenced cells and for clones that {unseen}; large clones were "
+        f"thinned. Founders started at {fitted.clock.at(fit.start_time)} {INITIAL[fit.options.initial]}."
+    )
+    if len(fit.types.shortfalls):
+        verdict = "disagreed on some" if fitted.starts_disagree else "agreed on the"
+        yield f"The {1 + len(fit.types.shortfalls)} starts of the fit {verdict} types."
+
+
+def _of_totals(fitted: Fitted) -> Iterator[str]:
+    options = fitted.fit.options
+    groups = "meta-clone" if fitted.are_meta_clones else f"group of “{fitted.fit.groupby}”"
+    yield (
+        f"For each {groups}, and for all cells together, we fitted a model of net growth and differentiation with "
+        f"{MODES[options.mode]} to the total counts, by penalised Poisson likelihood."
+    )
+    yield (
+        f"Founders started at {fitted.clock.at(options.start_time)} {INITIAL[options.initial]}; their number was "
+        f"{FOUNDERS[options.founders]}."
+    )
+    if options.mode != "neural":
+        smoothing = f", and smoothing over time was {_strength(options.smoothing)}" if options.mode == "smooth" else ""
+        yield f"Shrinkage across groups was {_strength(options.shrinkage)}{smoothing}."
 
 
 def _of_fit(fitted: Fitted) -> Iterator[str]:
-    adata, key, fit, options = fitted.adata, fitted.key, fitted.fit, fitted.fit.options
-    groups = "meta-clone" if fit.groupby == layout.META_CLONE else f"group of “{fit.groupby}”"
-    yield (
-        f"For each {groups}, and for all cells together, we fitted a model of net growth and differentiation with "
-        f"{MODES[options.mode]} to the sequenced counts, by penalised Poisson likelihood."
-    )
+    adata, key, fit = fitted.adata, fitted.key, fitted.fit
+    yield from _of_totals(fitted) if fit.types is None else _of_clones(fitted)
+    if (arms := fit.data.arms) is not None:
+        yield (
+            f"At {fitted.clock.at(arms.split_time)} the culture was split into {series(arms.names)}; a clone kept its "
+            "type, and each type had its own rates in each arm."
+        )
     if fit.relative:
         yield "Without scale factors, growth is relative to the mean of the culture."
     else:
         factors = [f"{factor:,.5g}" for factor in get.scale_factors(adata)["scale_factor"]]
         yield f"Counts were scaled to the culture by factors of {series(factors)}."
     yield (
-        f"Founders started at time {options.start_time:g} {INITIAL[options.initial]}; their number was "
-        f"{FOUNDERS[options.founders]}."
+        f"Rates are {fitted.clock.per}; those that rest on fewer than {MIN_SUPPORT} sequenced cells are marked as "
+        "unsupported."
     )
-    if options.mode != "neural":
-        smoothing = f", and smoothing over time was {_strength(options.smoothing)}" if options.mode == "smooth" else ""
-        yield f"Shrinkage across groups was {_strength(options.shrinkage)}{smoothing}."
-    yield f"Rates that rest on fewer than {MIN_SUPPORT} sequenced cells are marked as unsupported."
     if _store.exists(adata, (layout.BOOTSTRAP, key)):
         used = get.params(adata, "bootstrap", key=key)
         units = f"the units of “{used['replicate_key']}”" if used["replicate_key"] else used["method"]
-        yield f"{used['level'] * 100:g}% intervals come from {used['n_boot']} bootstrap replicates over {units}."
-    if _store.exists(adata, (layout.COMPARISONS, key)):
+        step = "" if fit.types is None else ", each one Newton step from the fit"
+        yield f"{used['level'] * 100:g}% intervals come from {used['n_boot']} bootstrap replicates over {units}{step}."
+    if _store.exists(adata, (layout.COMPARISONS, key)) and len(get.comparisons(adata, key=key)):
         used = get.params(adata, "compare_rates", key=key)
         null = f", and against {used['n_null']} reclustered simulations with shared rates" if used["clustered"] else ""
         yield (
-            f"Groups were compared by the bootstrap distribution of their differences{null}, with Benjamini-Hochberg "
-            f"correction; small differences were not called."
+            f"Rates were compared by the bootstrap distribution of their differences{null}, with Benjamini-Hochberg "
+            "correction."
         )
+        if "min_ratio" in used:
+            least = f" and at least {used['min_difference']:g} {fitted.clock.per}" if used["min_difference"] else ""
+            size = f"at least {used['min_ratio']:g}-fold{least}"
+            yield f"A difference was called at an adjusted p under {used['alpha']:g}, if it was {size}."
     for name in simulations(fitted):
         used = get.params(adata, "simulate", key=name)
         yield (
             f"Fates come from {used['n_trials']:,} stochastic simulations per group, from one cell of "
-            f"{series(used['start'])} to time {used['end_time']:g}; a state counted as realised at "
+            f"{series(used['start'])} to {fitted.clock.at(used['end_time'])}; a state counted as realised at "
             f"{used['min_cells']} cells."
         )
 

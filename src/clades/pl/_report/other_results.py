@@ -24,6 +24,12 @@ class Kind(NamedTuple):
 
 KINDS = [
     Kind(
+        layout.CLONE_ENRICHMENT,
+        "Clones enriched in an arm",
+        {"clone_enrichment": "Each clone's cells in the first arm against the reference."},
+        {"clone_enrichment": "Each clone against what the split and branching would give"},
+    ),
+    Kind(
         layout.COUPLING,
         "Fate coupling",
         {"fate_coupling": "How often two states share clones. + and − mark pairs above and below chance."},

@@ -5,7 +5,8 @@ from __future__ import annotations
 import base64
 import io
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar
 
 import jinja2
@@ -18,10 +19,11 @@ from ..._parallel import progress
 from ..._store import layout
 from ..._types import Data
 
-DPI = 150
+DPI = 170
 MAX_PIXELS = 4000  # along a picture's longer side
+TINY = 0.0001
 MAX_ROWS = 300
-CSS_PIXELS_PER_INCH = 88
+CSS_PIXELS_PER_INCH = 118
 
 
 @dataclass(frozen=True)
@@ -55,18 +57,28 @@ class Picture:
     kind = "picture"
 
     def __init__(self, plot: Callable[..., Any], adata: Data, caption: str, **options: Any) -> None:
-        self.plot, self.adata, self.caption, self.options = plot, adata, caption, options
+        self.plot, self.caption = plot, caption
         self.name, self.png, self.width, self.problem = plot.__name__, b"", 0, ""
+        self.call: Callable[[], Any] = partial(plot, adata, **options)
+
+    def through(self, call: Callable[[], Any]) -> Picture:
+        """The same picture, from a call that reuses what the report has computed."""
+        self.call = call
+        return self
 
     def draw(self) -> None:
         """A plot that these data do not allow, such as one on a missing embedding, gives its reason instead."""
         before = set(plt.get_fignums())
         try:
             with plt.ioff():
-                self.plot(self.adata, **self.options)
+                self.call()
             figure, file = plt.gcf(), io.BytesIO()
             inches = figure.get_size_inches()
-            figure.savefig(file, format="png", dpi=min(DPI, MAX_PIXELS / inches.max()), facecolor="white")
+            figure.set_dpi(min(DPI, MAX_PIXELS / inches.max()))
+            if engine := figure.get_layout_engine():  # left to `savefig`, the layout would cost a second drawing
+                engine.execute(figure)
+                figure.set_layout_engine(None)
+            figure.savefig(file, format="png", dpi=figure.dpi, facecolor="white")
             self.png, self.width = file.getvalue(), round(inches[0] * CSS_PIXELS_PER_INCH)
         except ValueError as error:
             self.problem = str(error)
@@ -87,6 +99,7 @@ class Section:
     title: str
     blocks: list[Block]
     key: str = layout.DEFAULT_KEY
+    findings: list[str] = field(default_factory=list)  # for the top of the page
 
     @property
     def heading(self) -> str:
@@ -100,9 +113,15 @@ def shown(value: Any) -> str:
     if pd.isna(value):
         return "–"
     if isinstance(value, int | float | np.number):
-        number = float(value)
+        if 0 < abs(number := float(value)) < TINY:
+            return f"< {TINY}" if number > 0 else f"> −{TINY}"
         return f"{number:,.0f}" if number.is_integer() or abs(number) >= 100 else f"{number:.3g}"
     return str(value)
+
+
+def counted(n: float, noun: str) -> str:
+    """A number with its noun, as in "1 cell" and "2 cells"."""
+    return f"{n:,.0f} {noun}{'s' * bool(n != 1)}"
 
 
 def series(items: Any, limit: int = 12) -> str:
@@ -125,7 +144,7 @@ def draw_pictures(sections: Sequence[Section]) -> list[Picture]:
     return [picture for picture in pictures if picture.png]
 
 
-def render(title: str, numbers: dict[str, str], findings: list[str], sections: Sequence[Section]) -> str:
+def render(title: str, numbers: dict[str, str], sections: Sequence[Section]) -> str:
     """The page. Every value is escaped by the template."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__ or "", "templates"),
@@ -134,6 +153,11 @@ def render(title: str, numbers: dict[str, str], findings: list[str], sections: S
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    findings = [
+        (number, text if section.key == layout.DEFAULT_KEY else f"{section.key}: {text}")
+        for number, section in enumerate(sections, 1)
+        for text in section.findings
+    ]
     warnings = [
         (number, block.lead)
         for number, section in enumerate(sections, 1)
