@@ -8,7 +8,7 @@ import numpy as np
 
 import clades as cl
 
-adata = cl.datasets.simulate(n_clones=1500)
+adata = cl.datasets.simulate(n_clones=1000)
 cl.tl.fit_rates(adata)
 
 pictures = []

@@ -12,7 +12,7 @@ from ._rates.graph import reachable
 from ._rates.model import StateGraph
 from ._types import Bools, Floats, Ints, Labels
 
-MIN_SHARE = 0.2  # of a group's clones, that must make a fate for it to be named
+MAIN_SHARE, MIN_SHARE = 1 / 3, 0.2  # of a group's clones, that must make its main fate, and any other that is named
 OF_THE_MAIN = 1 / 3  # a second fate must be this common, beside the main one
 MAX_NAMED = 3
 SHIFT = 0.1  # of the sampled span of time: how much sooner is "early"
@@ -65,6 +65,7 @@ def describe(counts: CloneCounts, group: Ints, n_groups: int, graph: StateGraph 
         np.add.at(made, group, counts.matrix @ np.tile(lineages, (len(counts.library_time), 1)) > 0)
         made = made[:-1] / members.clip(min=1)[:, None]
     named = made >= np.maximum(OF_THE_MAIN * made.max(axis=1, initial=0), MIN_SHARE)[:, None]
+    named[made.max(axis=1, initial=0) < MAIN_SHARE] = False
     shares = cells / cells.sum(axis=(0, 2)).clip(min=1e-12)[:, None]  # so that deep libraries weigh no more
     lead = _lead(counts, shares[..., fates], named)
     growth = _growth(counts, cells)

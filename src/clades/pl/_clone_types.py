@@ -95,8 +95,13 @@ def _rates(ax: Axes, fitted: Fitted, rows: list[Row]) -> list[tuple[Any, str]]:
     table, _ = fitted.snapshot(None)
     table = table.merge(pd.DataFrame(rows, columns=["group", "arm"]).reset_index(names="column"))
     names, depth = pd.Index(fitted.fit.network.states), columns(fitted.fit.graph)[0]
-    x = 0.12 + 0.76 * depth / depth.max() if depth.any() else depth + 0.5
-    xy = np.column_stack([x, pd.Index(fitted.states(None)).get_indexer(names)])
+    y, has_exit = (
+        pd.Index(fitted.states(None)).get_indexer(names),
+        np.isin(range(len(names)), fitted.fit.network.source),
+    )
+    # Of the states at one depth, the lower stand further left, clear of the edges from those above.
+    x = depth - 0.3 * has_exit * (has_exit & (depth[:, None] == depth) & (y[:, None] > y)).sum(axis=1).clip(max=2)
+    xy = np.column_stack([0.12 + 0.76 * (x - x.min()) / np.ptp(x) if np.ptp(x) else x + 0.5, y])
     start, end = (xy[names.get_indexer(table[end])] + np.outer(table["column"], (1, 0)) for end in ("source", "target"))
     is_growth, backed, rate = (
         np.asarray(v) for v in (table["source"] == table["target"], table["supported"], table["rate"])
