@@ -62,7 +62,7 @@ def scale_of(matrix: Matrix, where: str) -> str:
     low, high = values.min(initial=0), values.max(initial=0)
     if not np.isfinite([low, high]).all():
         raise ValueError(
-            f"{where} holds {(~np.isfinite(values)).sum():,} values that are NaN or infinite. "
+            f"{where} holds NaN or infinity, in {(~np.isfinite(values)).sum():,} of its values. "
             "Drop those cells or columns, or fill them."
         )
     if low < 0:

@@ -197,7 +197,7 @@ def parse_times(values: Any, mapping: Mapping[str, float] | None = None, unit: s
     read = {label.text: _in_unit(label, unit).number for label in labels} | dict(mapping)
     numbers = np.array([read[as_text(value)] for value in values], dtype=float)
     if not np.isfinite(numbers).all():
-        raise ValueError(f"Times must be finite numbers, not {listing(numbers[~np.isfinite(numbers)])}.")
+        raise ValueError(f"Times must be finite numbers, not {listing(np.unique(numbers[~np.isfinite(numbers)]))}.")
     return numbers
 
 

@@ -26,7 +26,7 @@ class Replicates:
     def checked(cls, experiment: Experiment, replicate: Ints, name: str) -> Replicates:
         """From each clone's replicate, refusing a group that has nothing to be resampled against."""
         if (lacking := (replicate < 0) & (experiment.data.sizes > 0)).any():
-            raise ValueError(f"The clones {listing(experiment.data.clones[lacking], 3)} have no value in {name!r}.")
+            raise ValueError(f"Some clones have no value in {name!r}: {listing(experiment.data.clones[lacking], 3)}.")
         n_groups, grouped = len(experiment.groups), experiment.clone_group >= 0
         size = n_groups + replicate.max() + 1
         pairs = (experiment.clone_group[grouped], n_groups + replicate[grouped])
@@ -35,7 +35,7 @@ class Replicates:
         self = cls(replicate, stratum[n_groups:], stratum[:n_groups])
         if (alone := self.degrees_of_freedom() < 1).any():
             raise ValueError(
-                f"The groups {listing(experiment.groups[alone])} lie in a single replicate of {name!r}, so variation "
+                f"There is a single replicate of {name!r} for {listing(experiment.groups[alone])}, so variation "
                 "between replicates cannot be measured. Leave out `replicate_key` to resample clones."
             )
         return self

@@ -85,7 +85,7 @@ def fit_times(data: Data, fit: RateFit, times: object) -> Floats:
     outside = (wanted < fit.start_time - slack) | (wanted > fit.times[-1] + slack)
     if outside.any() or not len(wanted):
         raise ValueError(
-            f"The fit covers the times from {fit.start_time:g} to {fit.times[-1]:g}, not [{listing(wanted[outside])}]. "
-            "Ask for times in that range."
+            f"The fit covers the times from {fit.start_time:g} to {fit.times[-1]:g}, "
+            f"not {listing(wanted[outside]) or 'none'}. Ask for times in that range."
         )
     return wanted.clip(fit.start_time, fit.times[-1])

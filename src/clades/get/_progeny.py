@@ -194,7 +194,7 @@ def _times(adata: Data, result: study.Simulation, fit: RateFit, times: Any) -> F
     times = fit.times if times is None else _store.read_times(adata, times)
     if not len(times) or times.min() < fit.start_time or times.max() > last:
         raise ValueError(
-            f"The simulation covers the times from {fit.start_time:g} to {last:g}, not [{listing(times)}]. "
+            f"The simulation covers the times from {fit.start_time:g} to {last:g}, not {listing(times) or 'none'}. "
             "Ask for times in that range, or give `cl.tl.simulate` a later `end_time`."
         )
     return times

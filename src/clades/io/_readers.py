@@ -132,7 +132,9 @@ def read_celltag(
     table = table.rename(columns=renamed).rename(columns=lambda name: name.replace("/", "_"))
     names = pd.Index(table.pop("").astype(str).to_numpy() if "" in table else np.arange(len(table)).astype(str))
     if not names.is_unique:
-        raise ValueError(f"The cells {listing(names[names.duplicated()], 3)} are listed twice. Keep one row for each.")
+        raise ValueError(
+            f"Several rows name {listing(names[names.duplicated()].unique(), 3)}. Keep one row for each cell."
+        )
     obsm = _embeddings(table, {"X_tsne": ["tSNE.1", "tSNE.2"]})
     adata = AnnData(obs=_typed(table).set_axis(names), obsm=obsm)
     columns = {tag: f"{layout.CLONE}_{tag}" for tag in rounds}

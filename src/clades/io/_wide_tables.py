@@ -34,7 +34,7 @@ def melt(table: pd.DataFrame, sheet: pd.DataFrame, kept: Collection[str]) -> pd.
                 "delete it, or pass it as `clone_key`, `group_key`, `sample_key` or `founders`."
             )
     if both := set(others) & {*sheet, "count"}:
-        raise ValueError(f"{listing(both)} is given both for the rows and for the columns of the table. Rename one.")
+        raise ValueError(f"Both the rows and the columns of the table give {listing(both)}. Rename one.")
     counts = np.column_stack([numbers(table, name, empty=0) for name in sheet.index])
     # Zeros matter only to name every row and column, so the first of each is enough.
     listed = counts != 0
@@ -57,7 +57,9 @@ def read_sheet(source: Source, columns: Collection[str]) -> pd.DataFrame:
         )
     names = sheet.pop(key).astype(str)
     if names.duplicated().any():
-        raise ValueError(f"{describe(source)} lists {listing(names[names.duplicated()])} twice. Keep one row for each.")
+        raise ValueError(
+            f"{describe(source)} repeats {listing(names[names.duplicated()].unique())}. Keep one row for each."
+        )
     sheet = sheet.assign(**{COLUMN: names}).set_axis(names).drop(columns="", errors="ignore")
     return sheet.loc[[name for name in columns if name in sheet.index]]
 
