@@ -65,9 +65,14 @@ def test_the_report_of_a_drug_leads_with_who_resists(tmp_path, read_page):
     assert "Not drawn" not in page.text
 
 
-def test_a_fit_to_totals_is_described_as_one(small, tmp_path, read_page):
-    cl.tl.fit_rates(small, groupby="clone_type", likelihood="totals")
-    page = read_page(cl.pl.report(small, tmp_path / "r.html"))
+def test_totals_are_described_as_totals(small, tmp_path, read_page):
+    clones = cl.get.clone_counts(small, groupby="clone_type")
+    totals = clones.groupby(["group", "time", "state"])["cells"].sum().reset_index()
+    adata = cl.io.from_counts(totals, group_key="group", founders={"quick": 30, "slow": 30})
+    cl.pp.state_graph(adata, edges=cl.get.state_graph(small))
+    cl.tl.fit_rates(adata)
+    page = read_page(cl.pl.report(adata, tmp_path / "r.html"))
+    assert "could not be checked against single clones" in page.text
     assert "penalised Poisson likelihood" in page.text and "mixture" not in page.text
     assert "Not drawn" not in page.text
 

@@ -13,7 +13,7 @@ from .._types import Floats, Ints
 from ._style import PAGE, SMALL
 
 FONT_SIZE = SMALL
-PADDING, COLUMN_GAP, ROW = 0.08, 0.6, 0.38  # inches
+PADDING, COLUMN_GAP, ROW = 0.08, 0.7, 0.38  # inches
 BENDS = (0.0, 0.15, -0.15, 0.25, -0.25, 0.35, -0.35, 0.5, -0.5)
 
 
@@ -39,7 +39,7 @@ def place(graph: StateGraph) -> Placement:
     np.maximum.at(gaps, column[network.source], 0.65 * ROW * np.abs(row[network.source] - row[network.target]))
     gaps[-1] = 0.15
     widest = np.array([widths[column == c].max() for c in range(len(gaps))])
-    gaps *= np.clip((PAGE - 0.2 - widest.sum()) / gaps.sum(), 0.75, 1)
+    gaps *= np.clip((PAGE - 0.2 - widest.sum()) / gaps.sum(), 0.65, 1)
     pitch = widest + gaps
     x = (np.cumsum(pitch) - pitch / 2 - gaps / 2 + 0.1)[column]
     xy = np.column_stack([x, -(row + 0.7) * ROW])

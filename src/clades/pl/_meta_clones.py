@@ -159,7 +159,7 @@ def meta_clone_composition(
     totals = cells.sum(axis=1)
     lengths = cells / totals.clip(min=1e-12)[:, None] if normalize else cells
 
-    ax = _style.axes(ax, (_style.COLUMN + _style.label_room(labels.values()), min(1 + 0.115 * y.max(), 24)))
+    ax = _style.axes(ax, (_style.COLUMN + _style.label_room(labels.values()), np.clip(1 + 0.115 * y.max(), 1.9, 24)))
     colors, entries = _style.state_colors(adata), []
     for state, length, end in zip(states, lengths.T, lengths.cumsum(axis=1).T, strict=True):
         if (made := length > 0).any():

@@ -27,15 +27,16 @@ def numbers(cells: Lineage) -> dict[str, str]:
 
 def quality(adata: Data, cells: Lineage) -> Section:
     """How well the clones were sampled."""
-    blocks: list[Block] = [Picture(pl.barcoding, adata, "The share of cells that have a barcode, by state and time.")]
-    if cells.founders is None:
-        blocks += [
-            Picture(pl.clone_sizes, adata, "How many clones reach each size."),
-            Picture(pl.clone_overlap, adata, "Clones that two times share. These link early cells to their fates."),
-            Picture(pl.diversity, adata, "Clones expected at an equal depth of sequencing."),
-            Table("Clones at each time", get.diversity(adata)),
-        ]
-    blocks.append(Table("Barcoded cells at each time", get.barcoding(adata, by_state=False)))
+    if cells.founders is not None:
+        return Section("Quality", [Note("The data are totals of groups, so they say nothing of single clones.")])
+    blocks: list[Block] = [
+        Picture(pl.barcoding, adata, "The share of cells that have a barcode, by state and time."),
+        Picture(pl.clone_sizes, adata, "How many clones reach each size."),
+        Picture(pl.clone_overlap, adata, "Clones that two times share. These link early cells to their fates."),
+        Picture(pl.diversity, adata, "Clones expected at an equal depth of sequencing."),
+        Table("Clones at each time", get.diversity(adata)),
+        Table("Barcoded cells at each time", get.barcoding(adata, by_state=False)),
+    ]
     for key in _store.keys(adata, layout.CLONE_CALLS):
         blocks.append(Table(f"From barcodes to the column “{key}”", get.clone_calls(adata, key=key)))
     return Section("Quality", blocks)

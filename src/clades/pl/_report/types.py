@@ -26,6 +26,8 @@ def kinds(fitted: Fitted) -> Section:
         "Each column is one kind of clone. From the top: its share of the founders, its rates on the state graph, the "
         "share of its clones that have each state, and three of its real clones."
     )
+    if fitted.fit.data.totals:
+        caption = "Each column is one group, with its share of the founders and its rates on the state graph."
     if len(fitted.words) > (most := max(MAX_COLUMNS // len(fitted.arms), 1)):
         caption += f" The {most} largest are shown."
     note = (
@@ -49,15 +51,12 @@ def _kinds_found(fitted: Fitted) -> Iterator[str]:
     if fit.are_types:
         lead = f"The clones are of {n} types"
     elif fitted.are_meta_clones:
-        lead = f"The clones were clustered into {counted(n, 'meta-clone')}"
+        lead = f"Rates were fitted for {counted(n, 'meta-clone')}"
     else:
         lead = f"Rates were fitted for {counted(n, 'group')} of “{fit.groupby}”"
     largest = weights.nlargest(MAX_LISTED)
-    if fitted.are_meta_clones:
-        names = [fitted.label(group).split(": ", group.isdigit())[-1] for group in largest.index]
-        listed = [f"{name} ({share:.0%})" for name, share in zip(names, largest, strict=True)]
-    else:
-        listed = [f"{group} ({share:.0%}; {fitted.words[group]})" for group, share in largest.items()]
+    names = [fitted.label(group).split(": ", group.isdigit())[-1] for group in largest.index]
+    listed = [f"{name} ({share:.0%})" for name, share in zip(names, largest, strict=True)]
     yield f"{lead}. By share of the founders: {'; '.join(listed)}{f'; and {n - MAX_LISTED} more' * (n > MAX_LISTED)}."
 
 
@@ -81,7 +80,7 @@ def _table(fitted: Fitted) -> pd.DataFrame:
             {
                 "meta-clone" if fitted.are_meta_clones else "group": group,
                 "arm": arm,
-                "description": fitted.words[group],
+                "description": fitted.words[group] if fitted.are_meta_clones else "",
                 "founders": f"{weights[group]:.0%}",
                 "clones": clones[group],
                 "fates": ", ".join(f"{s} {p:.0%}" for s, p in made[made >= LEAST_LISTED].nlargest(4).items()),
