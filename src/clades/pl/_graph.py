@@ -140,7 +140,7 @@ class _Canvas:
             zorder=4,  # after the nodes, whose boxes get their size only when they are drawn
             **style,
         )
-        self.ax.add_patch(arrow)
+        self.ax.add_artist(arrow)  # `add_patch` would trace its curve for limits that are already set
 
     def arrow_label(self, edge: int, label: str, ink: str) -> None:
         box = {"boxstyle": "round,pad=0.12", "facecolor": "white", "linewidth": 0}
