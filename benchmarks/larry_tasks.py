@@ -11,7 +11,7 @@ from functools import partial
 import anndata as ad
 import numpy as np
 import pandas as pd
-from common import DATA
+from common import DATA, SCALE
 from sklearn.neighbors import KNeighborsRegressor
 
 import clades as cl
@@ -53,10 +53,21 @@ def predict_fate(adata, fates, seed, **options):
     return cl.get.fate_scores(adata)
 
 
+def fate_probabilities(adata, fates, seed):
+    """The standard analysis, with every mature type fed by "undiff"."""
+    cl.pp.scale_factors(adata, SCALE["mouse"])
+    cl.pp.state_graph(adata, edges={"undiff": list(adata.obs["cell_type"].cat.categories.drop("undiff"))})
+    cl.tl.meta_clones(adata, rng=seed)
+    cl.tl.fit_rates(adata)
+    cl.tl.simulate(adata, n_trials=1, rng=seed)
+    return cl.get.fate_probabilities(adata)[fates]
+
+
 # A scorer takes the AnnData, the fates and a seed. It returns a table with a row for each cell and a column by fate.
 SCORERS = {
     "commonest_fate": commonest_fate,
     "nearest_cells": nearest_cells,
+    "fate_probabilities": fate_probabilities,
     "predict_fate": predict_fate,
     "predict_fate_days_4_and_6": partial(predict_fate, fate_time=[4, 6]),
 }

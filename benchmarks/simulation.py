@@ -1,6 +1,6 @@
 """Time the simulator against rebop, the paper's whole analysis, the kernel and the gene tests.
 
-Run with no arguments for everything, or name some of: events analysis intervals kernel genes.
+Run with no arguments for everything, or name some of: events analysis intervals kernel screen genes.
 """
 
 import sys
@@ -12,7 +12,8 @@ import numpy as np
 
 import clades as cl
 from clades import _store
-from clades._branching import gillespie, study
+from clades._branching import gillespie
+from clades._branching.observed import processes
 from clades._branching.process import DEATH
 from clades._branching.process import process as build_process
 from clades._branching.scenario import Truth
@@ -36,7 +37,7 @@ def fitted(name, mode):
 def background(name, mode):
     """The process fitted to all cells, its root, and enough founders for about ``EVENTS`` events."""
     fit = _store.load(fitted(name, mode), _store.layout.RATES, RateFit)
-    process = study.group_process(fit, -1, fit.times, None)
+    process = next(processes(fit.models, len(fit.groups) - 1, fit.times))[2]
     return process, fit.graph.roots[0], int(1000 * EVENTS / our_events(process, fit.graph.roots[0], 1000))
 
 
@@ -120,7 +121,8 @@ def kernel():
     from sklearn.neighbors import kneighbors_graph
 
     adata = common.larry()
-    cl.tl.fit_rates(adata, likelihood="totals")
+    cl.tl.fit_rates(adata)
+    cl.tl.bootstrap(adata)
     graph = kneighbors_graph(adata.obsm["X_spring"], 15)
     adata.obsp["connectivities"] = graph.maximum(graph.T)
     build = cl.kernels.RateKernel
@@ -130,9 +132,19 @@ def kernel():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     print(f"kernel: {adata.n_obs:,} cells in {seconds:.1f} s, {peak / 1e9:.2f} GB at the peak, {entries:,} entries")
-    seconds = common.timed(lambda: cl.tl.simulate(adata))[0]
-    print(f"tl.simulate on these cells, assignment included: {seconds:.1f} s")
+    seconds = common.timed(lambda: cl.tl.simulate(adata, n_jobs=1, copy=True), 2)[0]
+    print(f"tl.simulate on these cells, with 100 draws and the assignment: {seconds:.1f} s")
+    cl.tl.assign_meta_clones(adata)
     print(cl.get.assignment_accuracy(adata).round(3).to_string(index=False))
+
+
+def screen():
+    adata = cl.datasets.simulate(n_clones=2000, n_genes=0)
+    adata.obs["guide"] = (adata.obs["clone"].cat.codes % 100).astype(str).where(adata.obs["clone"].notna())
+    cl.tl.fit_rates(adata, groupby="guide")
+    cl.tl.bootstrap(adata, n_boot=100)
+    seconds = common.timed(lambda: cl.tl.simulate(adata, n_jobs=1, copy=True), 2)[0]
+    print(f"tl.simulate on 100 groups and {adata.n_obs:,} cells, with 100 draws and the assignment: {seconds:.1f} s")
 
 
 def genes():
@@ -154,6 +166,6 @@ def genes():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (events, analysis, intervals, kernel, genes)}
+    parts = {part.__name__: part for part in (events, analysis, intervals, kernel, screen, genes)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -171,7 +171,7 @@ FOLLOWERS = {
         get.model_check pl.model_check pl.clone_types pl.turnover
         tl.rank_genes_by_rate tl.simulate""",
     "tl.cross_validate": "get.cross_validation pl.cross_validation",
-    "tl.bootstrap": "get.rate_draws pl.rate_distribution pl.forest tl.compare_rates",
+    "tl.bootstrap": "get.commitment pl.commitment get.rate_draws pl.rate_distribution pl.forest tl.compare_rates",
     "tl.compare_rates": "get.comparisons get.heterogeneity pl.comparisons",
     "tl.rank_genes_by_rate": "get.rate_genes",
     "tl.simulate": """

@@ -95,6 +95,8 @@ cl.pl.clone_enrichment(tumour)
 cl.tl.simulate(adata)
 # %% pl.realisation
 cl.pl.realisation(adata)
+# %% pl.commitment
+cl.pl.commitment(adata, by_fate=True)
 # %% pl.divisions
 cl.pl.divisions(adata)
 # %% pl.fate_probabilities

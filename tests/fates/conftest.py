@@ -36,3 +36,17 @@ def fitted(_fitted):
 @pytest.fixture
 def simulated(_simulated):
     return _simulated.copy()
+
+
+@pytest.fixture(scope="session")
+def split():
+    """A drug that blocks one of two fates. Copy it before you change it."""
+    adata = cl.datasets.simulate(
+        rates={"all": {"A": 1.0, ("A", "B"): 0.3, ("A", "C"): 0.3}},
+        arms={"control": {}, "drug": {("A", "C"): 0.01}},
+        n_clones=1500,
+        n_genes=0,
+    )
+    cl.tl.meta_clones(adata, n_types=1)
+    cl.tl.fit_rates(adata, mode="constant", n_jobs=1)
+    return adata

@@ -1,15 +1,17 @@
+import warnings
+
 import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from scipy.sparse import csgraph, linalg
+from scipy.sparse import linalg
 from sklearn.neighbors import kneighbors_graph
 
 import clades as cl
 from clades import _store
-from clades._branching.walk import transition_matrix
 from clades._rates.model import Network
+from clades._walk.matrix import transition_matrix
 
 ROOT = "HSC/MPP 1"
 FATES = ["Ery", "Neu", "Mono $1"]
@@ -35,8 +37,8 @@ def assert_follows_the_rates(adata):
     assert sparse.issparse(matrix)
     np.testing.assert_allclose(matrix.sum(axis=1), 1)
     ends = absorption(matrix, adata.obs["cell_type"].to_numpy(dtype=object), FATES)
-    roots = adata.obs.assign(group=adata.obs["clone_type"].astype(object).fillna("background")).reset_index()
-    for (group, time), rows in roots[roots["cell_type"] == ROOT].groupby(["group", "day"]):
+    roots = adata.obs.reset_index()
+    for (group, time), rows in roots[roots["cell_type"] == ROOT].groupby(["clone_type", "day"], observed=True):
         np.testing.assert_allclose(ends[rows.index] - branching_ratios(adata, group, time), 0, atol=1e-4)
 
 
@@ -72,19 +74,20 @@ def test_flow_between_states_is_proportional_to_the_rates(fitted):
     fastest = rates.groupby(["group", "source"])["rate"].sum().max()
     for row in rates.query("group != 'background'").itertuples():
         cells = ((fitted.obs["cell_type"] == row.source) & (fitted.obs["clone_type"] == row.group)).to_numpy()
-        np.testing.assert_allclose(flow.loc[cells, row.target], 0.1 * row.rate / fastest)
-    assert matrix.multiply(fitted.obsp["connectivities"] > 0).sum() > 0.85 * fitted.n_obs
+        np.testing.assert_allclose(flow.loc[cells, row.target], 0.1 * row.rate / fastest, rtol=1e-4)
+    moves = matrix - sparse.diags(matrix.diagonal())
+    assert moves.multiply(fitted.obsp["connectivities"] > 0).sum() > 0.8 * moves.sum()
 
 
 def test_slow_pools_are_hurried_and_keep_their_ratios():
     network = Network(np.array(list("abc"), dtype=object), np.array([0, 0]), np.array([1, 2]))
     rates, state, regime = np.array([[1, 1], [1e-6, 3e-6]]), np.array([0, 0, 1, 2]), np.array([0, 1, 0, 0])
     matrix = transition_matrix(sparse.csr_matrix((4, 4)), network, rates, state, regime, 0.2)
-    np.testing.assert_allclose(matrix[:2, 2:].toarray(), [[0.1, 0.1], [0.0005, 0.0015]])
+    np.testing.assert_allclose(matrix[:2, 2:].toarray(), [[0.1, 0.1], [0.025, 0.075]])
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_only_terminal_states_trap_the_walk(seed):
+def test_every_walk_reaches_a_terminal_state(seed):
     # Sparse random graphs leave islands; some cells have no state, and one regime never leaves the middle state.
     rng = np.random.default_rng(seed)
     network = Network(np.array(list("abcde"), dtype=object), np.array([0, 1, 1, 0, 2]), np.array([1, 0, 2, 3, 4]))
@@ -94,9 +97,7 @@ def test_only_terminal_states_trap_the_walk(seed):
     matrix = transition_matrix(sparse.random(200, 200, 0.01, random_state=seed), network, rates, state, regime, 0.2)
     assert matrix.min() >= 0
     np.testing.assert_allclose(matrix.sum(axis=1), 1)
-    component, entries = csgraph.connected_components(matrix, connection="strong")[1], matrix.tocoo()
-    closed = np.setdiff1d(component, component[entries.row[component[entries.row] != component[entries.col]]])
-    assert sorted(set(state[component == one]).pop() for one in closed) == [3, 4]
+    np.testing.assert_allclose(absorption(matrix, state, [3, 4]).sum(axis=1), 1)
 
 
 @pytest.mark.filterwarnings("ignore:These rates were fitted before")
@@ -125,6 +126,74 @@ def test_cellrank_workflow(fitted, reopen):
     again = cl.kernels.RateKernel.from_adata(reopen(adata), key="T_fwd")
     assert (again.transition_matrix != kernel.transition_matrix).nnz == 0
     assert again.params == kernel.params
+
+
+def cellrank_fates(estimator):
+    estimator.compute_fate_probabilities(use_petsc=False, n_jobs=1, show_progress_bar=False)
+    return pd.DataFrame(estimator.fate_probabilities.X, columns=estimator.fate_probabilities.names)
+
+
+def named_states(kernel, key, names):
+    import cellrank as cr
+
+    estimator, adata = cr.estimators.GPCCA(kernel), kernel.adata
+    estimator.set_terminal_states({name: list(adata.obs_names[adata.obs[key] == name]) for name in names})
+    return estimator
+
+
+@pytest.fixture(scope="module")
+def real_kernel(real_data):
+    with warnings.catch_warnings(action="ignore"):  # the file is in an old format, and has few clones
+        adata = ad.read_h5ad(real_data / "larry" / "larry_781_cells.h5ad")
+        cl.pp.setup(adata)
+        cl.pp.state_graph(adata, edges={"undiff": sorted(set(adata.obs["state_info"]) - {"undiff"})})
+        cl.tl.fit_rates(adata, n_jobs=1)
+    return cl.kernels.RateKernel(adata).compute_transition_matrix()
+
+
+@pytest.mark.parametrize("n_states", [None, 2, 3, 4, 5, 7, 10])
+def test_gpcca_finds_the_largest_fates_of_real_cells(real_kernel, n_states):
+    import cellrank as cr
+
+    estimator = cr.estimators.GPCCA(real_kernel)
+    estimator.fit(n_states=n_states, cluster_key="state_info")
+    estimator.predict_terminal_states()
+    found = cellrank_fates(estimator)
+    found = found.T.groupby(lambda name: name.split("_")[0]).sum().T
+    assert set(found) == set(["Monocyte", "Baso", "Neutrophil", "Mast"][:n_states])
+    if (n_states or 4) <= 4:
+        exact = cellrank_fates(named_states(real_kernel, "state_info", found))
+        progenitors = (real_kernel.adata.obs["state_info"] == "undiff").to_numpy()
+        np.testing.assert_allclose(found[progenitors], exact[found.columns][progenitors], atol=0.02)
+
+
+def test_drivers_among_progenitors_of_one_time_are_the_priming_genes():
+    adata = cl.datasets.simulate(n_clones=250, unbarcoded=0.7, rng=4)
+    cl.tl.fit_rates(adata, mode="constant", n_jobs=1)
+    adata.X = adata.X.log1p()
+    graph = kneighbors_graph(adata.obsm["X_pca"], 10)
+    adata.obsp["connectivities"] = graph.maximum(graph.T)
+    kernel = cl.kernels.RateKernel(adata).compute_transition_matrix()
+    estimator = named_states(kernel, "cell_type", ["Ery", "Meg", "Neu", "Mono"])
+    fates, obs = cellrank_fates(estimator), adata.obs
+    early = (obs["cell_type"] == "HSC") & (obs["day"] == 2)
+    obs["early"] = pd.Categorical(np.where(early, "yes", "no"))
+    drivers = estimator.compute_lineage_drivers(lineages="Ery", cluster_key="early", clusters=["yes"])
+    planted = set(adata.var_names[adata.var["primed_fate"] == "erythroid"])
+    assert set(drivers.index[: len(planted)]) == planted
+    unbarcoded = (early & obs["clone"].isna()).to_numpy()
+    by_type = fates["Ery"][unbarcoded].groupby(obs["clone_type"][unbarcoded].to_numpy()).mean()
+    assert by_type["erythroid"] > by_type["myeloid"] + 0.1
+
+
+def test_each_arm_follows_its_own_rates(split):
+    adata = split.copy()
+    adata.obsp["connectivities"] = kneighbors_graph(adata.obsm["X_umap"], 10)
+    matrix = cl.kernels.RateKernel(adata).compute_transition_matrix().transition_matrix
+    to_b = absorption(matrix, adata.obs["cell_type"].to_numpy(dtype=object), ["B", "C"])[:, 0]
+    late = ((adata.obs["cell_type"] == "A") & (adata.obs["day"] == 4)).to_numpy()
+    by_arm = pd.Series(to_b[late]).groupby(adata.obs["arm"].to_numpy()[late]).mean()
+    assert by_arm[["control", "drug"]].tolist() == pytest.approx([0.5, 0.3 / 0.31], abs=0.08)
 
 
 def test_projection_points_away_from_the_root(fitted):

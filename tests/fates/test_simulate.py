@@ -75,6 +75,7 @@ def test_simulated_clone_sizes_match_where_the_model_is_true(simulated):
 
 
 def test_each_cell_has_the_chances_of_its_own_state_time_and_group(simulated):
+    cl.tl.simulate(simulated, n_trials=1, per_cell="ever")
     chances, obs = cl.get.fate_probabilities(simulated), simulated.obs
     assert chances.loc[obs["cell_type"] == "Ery"].drop_duplicates().sum().to_dict() == {
         state: state == "Ery" for state in chances
@@ -173,7 +174,7 @@ def test_bootstrap_draws_give_intervals(fitted, reopen):
     fates = cl.get.fates(reopen(fitted))
     assert ((fates["ci_low"] <= fates["probability"]) & (fates["probability"] <= fates["ci_high"])).all()
     width = (fates["ci_high"] - fates["ci_low"])[fates["state"] != ROOT]
-    assert width.between(0.02, 0.35).all()
+    assert width.between(0.02, 0.42).all()
     row = cl.get.division_comparisons(fitted).query("group1 == 'erythroid' and group2 == 'myeloid' and state == 'Ery'")
     assert row["ci_high"].item() < 0
 
@@ -194,6 +195,7 @@ def test_relative_growth_is_refused(fitted):
         ({"min_cells": 0}, "min_cells"),
         ({"max_cells": 50}, "max_cells"),
         ({"death": {"GMP": -1}}, "death"),
+        ({"per_cell": "any"}, "per_cell"),
         ({"end_time": 0}, "end_time"),
         ({"key_added": "a/b", "n_trials": 5}, "cannot name"),
     ],

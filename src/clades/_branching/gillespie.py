@@ -45,14 +45,17 @@ def run(
     min_cells: int = 1,
     max_cells: int = 1_000_000,
     history: int = 0,
+    kinds: tuple[Floats, Ints] | None = None,
 ) -> Trials:
     """One clone from each state in ``starts``, with its cells counted at ``times``.
 
     Without ``times`` only arrival and realisation are wanted, so cells are no longer followed once every state that
     they could give rise to is realised. With ``history``, a trial stops after that many events, and lists them.
+    ``kinds`` replace the process's rates, on its grid: kinds × grid × events, and each trial's kind, best in order.
     """
-    if np.ptp(process.rates, axis=0).max() > 1e-12:
+    if kinds is None and np.ptp(process.rates, axis=0).max() > 1e-12:
         process = process.divided(STEPS * np.diff(process.grid) / np.ptp(process.grid))
+    rates, kind = kinds or (process.rates[None], np.zeros(len(starts), dtype=np.int64))
     n, n_states = len(starts), process.n_states
     slot = np.full(len(process.grid), -1)
     if times is not None:
@@ -69,7 +72,8 @@ def run(
     generations = np.empty((n_states + 1, max_cells + 1), dtype=np.int32)
     # One more entry than states, for the cells that die or are no longer followed.
     census, weight, waits = np.zeros((4, n_states + 1), dtype=np.int64), np.ones(n_states), np.empty(WAITS)
-    fixed = (*process, slot, process.feeds(), starts.astype(np.int64), min_cells)
+    feeds = process._replace(rates=rates.max(axis=0)).feeds()
+    fixed = (process.grid, rates, kind, process.first, process.target, slot, feeds, starts.astype(np.int64), min_cells)
     trial, k, now, used, seed = 0, 0, 0.0, WAITS, int(rng.random() * 2.0**63)
     while trial < n:
         stop_if_abandoned()
@@ -82,6 +86,7 @@ def run(
 def _run(
     grid: Floats,
     rates: Floats,
+    kind: Ints,
     first: Ints,
     target: Ints,
     slot: Ints,
@@ -117,8 +122,7 @@ def _run(
         width = max(width, first[s] - first[max(s - 1, 0)])
     # Row k serves the step that ends at grid[k]. Row 0 is filled anew whenever weights are in use.
     table = np.empty((len(grid), n_states, width, COLUMNS))
-    for step in range(1, len(grid)):
-        tabulate(grid, rates, first, target, step, unweighted, own_place, table, step)
+    filled_for = np.full(len(grid), -1)
 
     for trial in range(first_trial, len(starts)):
         if not k:
@@ -154,7 +158,10 @@ def _run(
                 break
             row = k * (not capped[trial])
             if capped[trial]:
-                tabulate(grid, rates, first, target, k, weight, place, table, row)
+                tabulate(grid, rates[kind[trial]], first, target, k, weight, place, table, row)
+            elif filled_for[row] != kind[trial]:
+                filled_for[row] = kind[trial]
+                tabulate(grid, rates[kind[trial]], first, target, k, unweighted, own_place, table, row)
             if used == len(waits):
                 while used:
                     used -= 1

@@ -4,39 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from operator import itemgetter
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from .._clones.lineage import CloneCounts
-from .._parallel import run_tasks, seeds
+from .._parallel import seeds
 from .._rates.fit import RateFit
-from .._rates.means import median_cells
 from .._rates.model import Model, StateGraph
 from .._rates.uncertainty import Draws
 from .._types import Bools, Floats, Ints, Labels, Seed
-from . import backward, gillespie
+from . import backward
 from .checking import fate_shares, size_shares
 from .observed import processes
 from .process import Process
-
-BATCH = 250  # trials that share a seed and a worker
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What is simulated."""
-
-    starts: Ints
-    n_trials: int
-    min_cells: int
-    max_cells: int
-    end_time: float
-    death: Floats  # by state; NaN where the fit's own holds
+from .trials import Settings, run_trials
 
 
 @dataclass(frozen=True)
@@ -60,28 +44,27 @@ class Simulation:
     arms: Labels | None = None  # by group
     seen: Floats | None = None  # groups × states: the share of the simulated clones that are seen with such a cell
     observed: Floats | None = None  # the same of the real clones
-
-
-class _Batch(NamedTuple):
-    process: Process
-    starts: Ints
-    settings: Settings
-    seed: np.random.SeedSequence
-
-
-def rows(models: list[Model]) -> list[tuple[Model, int]]:
-    """Each group of each arm."""
-    return [(model, group) for model in models for group in range(model.group[-1] + 1)]
+    per_cell: str | None = None  # the meaning of the cells' fate probabilities; "ever" if none is given
 
 
 def exactly(answer: Callable[[Process], Floats], models: list[Model], times: Floats, death: Floats) -> Floats:
-    """Groups × ...: the mean of an exact ``answer`` over each group's founders."""
-    return np.array(
-        [
-            sum(share * answer(one) for share, _, one in processes([model], group, times, death))
-            for model, group in rows(models)
-        ]
-    )
+    """Groups × ...: the mean of an exact ``answer`` over each group's founders. Groups count on through the arms."""
+    means = []
+    for model in models:
+        # The background of a mixture repeats the groups' types.
+        distinct, same = distinct_types(model)
+        alone = replace(model, group=np.arange(len(same)), weight=np.ones(len(same)))
+        by_type = [sum(share * answer(one) for share, _, one in processes([alone], i, times, death)) for i in distinct]
+        means.append(model.by_group((np.array(by_type)[same].T * model.weight).T, axis=0))
+    return np.concatenate(means)
+
+
+def distinct_types(model: Model) -> tuple[Ints, Ints]:
+    """The types whose rates differ, and each type's place among them."""
+    parts = (model.differentiation, model.growth, model.death, model.spread)
+    profiles = np.hstack([part.reshape(len(part), -1) for part in parts])
+    _, distinct, same = np.unique(profiles, axis=0, return_index=True, return_inverse=True)
+    return distinct, same.ravel()
 
 
 def fate_states(graph: StateGraph) -> Bools:
@@ -105,12 +88,19 @@ def run_study(
     ``clones`` are simulated ones, as the experiment would see them, with their groups.
     """
     trial_seed, draw_seed = seeds(rng, 2)
-    realised, divisions, arrival, capped = _trials(fit.models, settings, settings.n_trials, n_jobs, trial_seed)
+    end, n_groups, n_states = np.array([settings.end_time]), len(fit.groups) - 1, len(fit.network.states)
+    # This comes first, as it refuses rates that would take for ever to simulate.
+    reached = exactly(
+        lambda one: backward.reach(one, one.grid[:1])[0, settings.starts], fit.models, end, settings.death
+    )
+    models = [Model.stacked([model]) for model in fit.models]
+    realised, divisions, arrival, capped = (
+        x[0] for x in run_trials(models, settings, settings.n_trials, n_jobs, trial_seed)
+    )
     level = interval = division_draws = None
     if draws is not None and n_draws:
         level = draws.level
         interval, division_draws = _carry(settings, realised.mean(axis=2), draws, n_draws, n_jobs, draw_seed)
-    end, n_groups, n_states = np.array([settings.end_time]), len(fit.groups) - 1, len(fit.network.states)
     real = fate_shares(fit.data, fit.clone_group, n_groups).reshape(-1, n_states)
     return Simulation(
         fit_key=fit_key,
@@ -122,9 +112,7 @@ def run_study(
         divisions=divisions,
         arrival=arrival,
         capped=capped.mean(axis=2),
-        reached=exactly(
-            lambda one: backward.reach(one, one.grid[:1])[0, settings.starts], fit.models, end, settings.death
-        ),
+        reached=reached,
         sizes=size_shares(*clones, n_groups),
         level=level,
         interval=interval,
@@ -144,45 +132,13 @@ def mean_and_error(values: Floats | Ints, counted: Bools, axis: int) -> tuple[Fl
         return mean.squeeze(axis), np.sqrt(squares / n / np.maximum(n - 1, 0)).squeeze(axis)
 
 
-def _trials(models: list[Model], settings: Settings, n_trials: int, n_jobs: int | None, seed: Seed) -> list[np.ndarray]:
-    """Realisation, divisions, arrival and capping, as groups × starts × trials (× states).
-
-    A trial's type and pace are dealt out in proportion to their shares of the founders, in a random order.
-    """
-    rng, end = np.random.default_rng(seed), np.array([settings.end_time])
-    pieces, places, groups = [], [], rows(models)
-    for row, (model, group) in enumerate(groups):
-        shares, _, own = zip(*processes([model], group, end, settings.death), strict=True)
-        kind = np.searchsorted(
-            np.cumsum(shares)[:-1] / sum(shares), (rng.permutation(n_trials) + rng.random()) / n_trials
-        )
-        for one in np.unique(kind):
-            start, trial = np.nonzero(np.tile(kind == one, (len(settings.starts), 1)))
-            pieces += [(own[one], settings.starts[start[i : i + BATCH]]) for i in range(0, len(start), BATCH)]
-            places.append((row * len(settings.starts) + start) * n_trials + trial)
-    batches = [_Batch(*piece, settings, own) for piece, own in zip(pieces, seeds(rng, len(pieces)), strict=True)]
-    results = run_tasks(_run_batch, batches, n_jobs=n_jobs, label="Simulating clones", prefer="threads")
-    order, shape = np.argsort(np.concatenate(places)), (len(groups), len(settings.starts), n_trials)
-    return [np.concatenate(parts)[order].reshape(shape + parts[0].shape[1:]) for parts in zip(*results, strict=True)]
-
-
-def _run_batch(batch: _Batch) -> tuple[np.ndarray, ...]:
-    limits = batch.settings
-    rng = np.random.Generator(np.random.SFC64(batch.seed))
-    trials = gillespie.run(batch.process, batch.starts, rng, min_cells=limits.min_cells, max_cells=limits.max_cells)
-    return trials.realised, trials.divisions.astype(np.int16), trials.arrival.astype(np.float32), trials.capped
-
-
 def _carry(
     settings: Settings, estimate: Floats, draws: Draws, n_draws: int, n_jobs: int | None, seed: Seed
 ) -> tuple[Floats, Floats]:
     """Intervals on the probabilities in ``estimate``, and mean divisions under each draw's rates."""
-    n_draws = min(n_draws, draws.n_draws)
-    models = [model.each(itemgetter(draw)) for draw in range(n_draws) for model in draws.models]
+    models = [model.each(itemgetter(slice(n_draws))) for model in draws.models]
     n_trials = max(settings.n_trials // 20, 20)
-    realised, divisions = (
-        array.reshape(n_draws, -1, *array.shape[1:]) for array in _trials(models, settings, n_trials, n_jobs, seed)[:2]
-    )
+    realised, divisions = run_trials(models, settings, n_trials, n_jobs, seed)[:2]
     kept = min(n_trials / settings.n_trials, 1)
     mean, _, variance = _moments(*mean_and_error(realised, np.ones_like(realised), axis=3), kept)
     interval = _interval(estimate, mean, variance, draws.level)
@@ -212,22 +168,3 @@ def _moments(means: Floats, errors: Floats, kept: float) -> tuple[Floats, Floats
     variance = error**2 * known.sum(axis=0)
     noise = np.nan_to_num(mean_and_error(errors**2, ~np.isnan(errors), axis=0)[0])
     return centre, variance, np.maximum(variance - noise, 0) + noise * kept
-
-
-def reach_by_time(fit: RateFit, settings: Settings) -> Floats:
-    """Groups × sampled times × states × states: the chance that a cell sampled then ever gives rise to a state.
-
-    A cell is followed to the end, but for no less than the last interval, or the last sample would say nothing. It is
-    of each type as often as that state's cells are, and has the median pace.
-    """
-    ends = np.maximum(settings.end_time, fit.times + np.diff(fit.times, prepend=fit.start_time)[-1])
-    model, n_states = fit.model, len(fit.network.states)
-    alone = replace(model, group=np.arange(len(model.group)), weight=np.ones(len(model.group)), spread=0 * model.spread)
-    result = np.empty((len(model.group), len(fit.times), n_states, n_states))
-    for end in np.unique(ends):
-        times = fit.times[ends == end]
-        result[:, ends == end] = exactly(
-            partial(backward.reach, times=times), [alone], np.append(times, end), settings.death
-        )
-    cells = median_cells(model, fit.times)[..., None]
-    return (model.by_group(cells * result, axis=0) / model.by_group(cells, axis=0)).astype(np.float32)

@@ -1,5 +1,6 @@
 from ._clone_calls import clone_calls as clone_calls
 from ._clones import clone_adata as clone_adata
+from ._commitment import commitment as commitment
 from ._coupling import coupling_tests as coupling_tests
 from ._coupling import fate_bias as fate_bias
 from ._coupling import fate_coupling as fate_coupling

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from .. import _store
-from .._branching.membership import Assignment
 from .._branching.study import Simulation, mean_and_error
+from .._cells.membership import Assignment
 from .._checks import positions
 from .._store import layout
 from .._store.fits import load_simulation
@@ -139,10 +139,11 @@ def division_comparisons(adata: Data, *, reference: Any = None, key: str = layou
 
 
 def fate_probabilities(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
-    """Cells × states: the exact chance that a cell, or a descendant, is ever in each state.
+    """Cells × states: of a cell's descendants that are sequenced at the end, the share expected in each state.
 
-    A cell is followed from its own state and time, under its group's rates, to the end of the simulation but for at
-    least the last interval between samples. A clone can reach several states, so rows do not sum to 1.
+    Rows sum to 1. A cell is followed from its own state and time to the end of the simulation, but for at least the
+    last interval between samples. After ``tl.simulate(per_cell="ever")``, and in files from version 0.1, the table
+    holds the chance that the cell or any descendant is ever in each state.
     """
     states = load_simulation(adata, key).states
     return _per_cell(adata, layout.keyed(layout.FATE_PROBABILITIES, key), states, layout.SIMULATION)
@@ -155,17 +156,22 @@ def meta_clone_probabilities(adata: Data, *, key: str = layout.DEFAULT_KEY) -> p
 
 
 def assignment_accuracy(adata: Data, *, by_group: bool = False, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
-    """How often cells of held-out clones were assigned to their own group, at each time.
+    """How well cells of held-out clones were assigned to their own group, at each time.
 
     Returns
     -------
-    Columns ``time``, (``group``,) ``n_cells``, ``accuracy``, ``baseline`` (the accuracy from state and time alone)
-    and ``confidence`` (the mean probability of the assigned group, which should be near the accuracy).
+    Columns ``time``, (``group``,) ``n_cells``, and:
+
+    - ``accuracy``: the mean membership of a cell's clone in the group that the cell was assigned to, and ``baseline``,
+      the same from state and time alone. Clones too small to show their type keep both low;
+    - ``confidence``: the mean probability of the assigned group, which is near the accuracy if clones are large;
+    - ``gain``: in log likelihood for each cell, over state and time alone. It is 0 where expression says nothing.
     """
     result = _store.load(adata, (layout.ASSIGNMENT, key), Assignment)
     table = grid({"time": result.times}, {"group": result.groups})
     table["n_cells"] = result.held_out.ravel()
     sums = {"accuracy": result.correct, "baseline": result.correct_baseline, "confidence": result.confidence}
+    sums |= {} if result.gain is None else {"gain": result.gain}
     table = table.assign(**{name: values.ravel() for name, values in sums.items()}).query("n_cells > 0")
     if not by_group:
         table = table.drop(columns="group").groupby("time", as_index=False).sum()

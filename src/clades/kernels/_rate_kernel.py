@@ -5,25 +5,26 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData, ImplicitModificationWarning
 from cellrank.kernels import UnidirectionalKernel
 from cellrank.kernels.mixins import ConnectivityMixin
 
 from .. import _store
-from .._branching.walk import transition_matrix
 from .._checks import listing, warn
 from .._store import layout
 from .._store.fits import load_fit
+from .._store.memberships import stored_assignment, typed_cells
 from .._types import Data
-from ..tl._assign_meta_clones import cell_groups
+from .._walk.matrix import transition_matrix
+from .._walk.regimes import regimes
 
 
 class RateKernel(ConnectivityMixin, UnidirectionalKernel):
-    """A CellRank kernel whose flow between states follows the fitted rates of each cell's group and time.
+    """A CellRank kernel whose flow between states follows the fitted rates of each cell's type and time.
 
     Within a state the walk follows the neighbour graph. Only differentiation rates are used, so scale factors are
-    not needed. Cells in no group follow the background's rates.
+    not needed. A cell's type comes from its clone or, without a barcode, from its expression: see
+    :func:`clades.tl.assign_meta_clones`, whose stored result is used if there is one.
 
     Parameters
     ----------
@@ -51,13 +52,9 @@ class RateKernel(ConnectivityMixin, UnidirectionalKernel):
             raise ValueError(f"There is no neighbour graph `obsp[{conn_key!r}]`. Run `sc.pp.neighbors` first{others}.")
         super().__init__(_with_x(holder), key=key, conn_key=conn_key)
 
-        cells, self._network = _store.lineage(adata), fit.network
-        self._state = np.append(pd.Index(fit.network.states).get_indexer(cells.states), -1)[cells.state]
-        group = cell_groups(adata, cells, fit.groupby, fit.groups)[0] % len(fit.groups)  # -1 is the background
-        # A cell without a time takes the middle of the experiment.
-        rates = fit.curves.at(np.append(cells.times, cells.times.mean()))[..., : fit.network.n_edges]
-        self._rates, regime = np.unique(rates.reshape(-1, fit.network.n_edges), axis=0, return_inverse=True)
-        self._regime = regime.reshape(rates.shape[:2])[group, cells.time]
+        cells = typed_cells(adata, _store.lineage(adata), fit, stored_assignment(adata, fit.groupby, key))
+        self._network, self._state = fit.network, cells.state
+        self._rates, self._regime = regimes(fit, cells)
         ends = np.setdiff1d(np.arange(len(fit.network.states)), fit.network.source)
         if len(empty := np.setdiff1d(ends, self._state)):
             warn(f"No cell is in {listing(fit.network.states[empty])}, so the kernel leaves out the flow there.")

@@ -1,6 +1,7 @@
 from ._clone_types import clone_types as clone_types
 from ._clones import clones as clones
 from ._clones import clones_over_time as clones_over_time
+from ._commitment import commitment as commitment
 from ._coupling import fate_bias as fate_bias
 from ._coupling import fate_coupling as fate_coupling
 from ._coupling import fate_hierarchy as fate_hierarchy

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,19 @@ import pandas as pd
 
 from .. import _store
 from .._branching import study
-from .._branching.membership import Assignment
 from .._branching.scenario import read_death
-from .._checks import listing, positions, warn, whole_number
+from .._branching.trials import Settings
+from .._cells.fates import MEANINGS, fate_probabilities
+from .._checks import listing, one_of, positions, warn, whole_number
 from .._clones.lineage import Lineage
 from .._estimators.simulated import simulated_clones
 from .._parallel import seeds, threads
 from .._rates.fit import RateFit
 from .._store import layout
-from .._store.experiments import stored_rows
 from .._store.fits import load_fit
-from .._types import Data, Floats, Seed
-from . import _assign_meta_clones as assignment
+from .._store.memberships import needs_assignment, stored_assignment, typed_cells
+from .._types import Data, Seed
+from ._assign_meta_clones import assign_meta_clones
 
 MAX_OUTCOMES = 200_000_000  # groups × starts × trials × states, at 7 bytes each
 DEFAULT_MAX_CELLS = 10_000
@@ -36,6 +38,7 @@ def simulate(
     death: float | Mapping[Any, float] | None = None,
     end_time: Any = None,
     max_cells: int | None = None,
+    per_cell: str = "share",
     n_draws: int = 100,
     n_jobs: int | None = None,
     rng: Seed = 0,
@@ -63,6 +66,10 @@ def simulate(
     max_cells
         The most cells of one state that are followed singly. A random half of them then stands for all, which keeps
         their expected number and output. By default 10,000, or ten times ``min_cells`` if that is more.
+    per_cell
+        What a cell's fate probabilities mean. ``"share"``: of its descendants that are sequenced at the end, the share
+        that is expected in each state, so that they sum to 1. ``"ever"``: the chance that it or any descendant is ever
+        in that state, sequenced or not.
     n_draws
         How many draws of :func:`clades.tl.bootstrap`, if it was run, are carried through to intervals. 0 for none.
     n_jobs
@@ -77,9 +84,8 @@ def simulate(
     Notes
     -----
     Writes ``uns["clades"]["simulation"]``, read by :func:`clades.get.fates` and its neighbours, and
-    ``obsm["fate_probabilities"]``: the exact chance that each cell, or a descendant, reaches each state
-    (:func:`clades.get.fate_probabilities` has it with labels). If some cells are in no group,
-    :func:`clades.tl.assign_meta_clones` is run first, unless it has been.
+    ``obsm["fate_probabilities"]``, which :func:`clades.get.fate_probabilities` has with labels. If some cells are in
+    no group, :func:`clades.tl.assign_meta_clones` is run first, unless it has been.
     """
     adata = adata.copy() if copy else adata
     key_added = key if key_added is None else key_added
@@ -91,6 +97,7 @@ def simulate(
             "`cl.kernels.RateKernel` needs only differentiation rates, and works without them."
         )
     settings = _settings(adata, fit, n_trials, start, min_cells, death, end_time, max_cells)
+    one_of("per_cell", per_cell, MEANINGS)
     if n_draws != 0:
         whole_number("n_draws", n_draws, 10, 10_000)
     draws = draws if n_draws else None
@@ -108,14 +115,17 @@ def simulate(
     }
     with _store.all_or_nothing(adata):
         cells = _store.lineage(adata)
-        shares, sources = _group_shares(adata, cells, fit, key_added)
+        assignment = _assignment(adata, cells, fit, key_added)
+        fates = fate_probabilities(
+            fit, typed_cells(adata, cells, fit, assignment), per_cell, settings.end_time, settings.death
+        )
         _store.save(
             adata,
             (layout.SIMULATION, key_added),
-            result,
-            params=params | {"n_draws": n_draws, "rng": rng, "key": key},
-            parents=parents + sources,
-            obsm={layout.keyed(layout.FATE_PROBABILITIES, key_added): _per_cell(cells, fit, settings, shares)},
+            replace(result, per_cell=per_cell),
+            params=params | {"per_cell": per_cell, "n_draws": n_draws, "rng": rng, "key": key},
+            parents=parents + ([] if assignment is None else [(layout.ASSIGNMENT, assignment)]),
+            obsm={layout.keyed(layout.FATE_PROBABILITIES, key_added): fates},
         )
     if not fit.converged.all():
         warn(f"The fit did not converge for {listing(fit.groups[~fit.converged])}; do not rely on those fates.")
@@ -124,7 +134,7 @@ def simulate(
 
 def _settings(
     adata: Data, fit: RateFit, n_trials: int, start: Any, min_cells: int, death: Any, end_time: Any, max_cells: Any
-) -> study.Settings:
+) -> Settings:
     states = fit.network.states
     starts = fit.graph.roots if start is None else pd.unique(positions("starting state", start, states))
     if not len(starts):
@@ -138,54 +148,19 @@ def _settings(
     end = fit.times[-1:] if end_time is None else _store.read_times(adata, end_time)
     if len(end) != 1 or end[0] <= fit.start_time:
         raise ValueError(f"`end_time` must be one time after barcoding ({fit.start_time:g}), not {end_time!r}.")
-    return study.Settings(starts, n_trials, min_cells, max_cells, float(end[0]), read_death(death, states, np.nan))
+    return Settings(starts, n_trials, min_cells, max_cells, float(end[0]), read_death(death, states, np.nan))
 
 
-def _group_shares(adata: Data, cells: Lineage, fit: RateFit, key: str) -> tuple[Floats, list[_store.Ref]]:
-    """Cells × the fit's groups: whose rates each cell follows. Also the stored assignment that this rests on."""
-    group = assignment.cell_groups(adata, cells, fit.groupby, fit.groups)[0]
-    shares = np.eye(len(fit.groups), dtype=np.float32)[group]  # a cell in no group follows the background
-    unknown = group < 0
-    if fit.types is not None and fit.types.group is not None:
-        of_clone = (
-            fit.types.memberships[stored_rows(fit.data.clones, cells.counts())]
-            @ np.eye(len(fit.groups))[fit.types.group]
-        )
-        known = np.flatnonzero(~unknown & (cells.clone >= 0))
-        shares[known] = of_clone[cells.clone[known]]
-    if unknown.all() or not unknown.any() or fit.data.totals or len(fit.groups) > assignment.MAX_GROUPS:
-        return shares, []
-    taken = _store.keys(adata, layout.ASSIGNMENT)
-    records = {name: _store.load(adata, (layout.ASSIGNMENT, name), Assignment) for name in taken}
-    fitting = sorted((name for name in taken if records[name].groupby == fit.groupby), key=lambda name: name != key)
-    name = fitting[0] if fitting else key
-    while not fitting and name in taken:
-        name += "+"
-    field = layout.keyed(layout.META_CLONE_PROBABILITIES, name)
-    if not fitting or field not in adata.obsm:
-        assignment.assign_meta_clones(adata, groupby=fit.groupby, key_added=name)
-    groups = _store.load(adata, (layout.ASSIGNMENT, name), Assignment).groups
-    to_fit = np.eye(len(fit.groups), dtype=np.float32)[pd.Index(fit.groups).get_indexer(groups)]
-    shares[unknown] = np.asarray(adata.obsm[field])[unknown] @ to_fit
-    return shares, [(layout.ASSIGNMENT, name)]
-
-
-def _per_cell(cells: Lineage, fit: RateFit, settings: study.Settings, shares: Floats) -> Floats:
-    """Cells × states; NaN for a cell without a state or a time. Before a split, a cell may enter any arm."""
-    state = np.append(pd.Index(fit.network.states).get_indexer(cells.states), -1)[cells.state]
-    result = np.zeros((len(state), len(fit.network.states)), dtype=np.float32)
-    weight = np.zeros((len(state), 1), dtype=np.float32)
-    for arm, share in enumerate([1.0] if cells.arms is None else cells.arms.shares):
-        one = fit.in_arm(arm)
-        chances, time = (
-            study.reach_by_time(one, settings),
-            np.append(pd.Index(one.times).get_indexer(cells.times), -1)[cells.time],
-        )
-        time = time if cells.arm is None else np.where(np.isin(cells.arm, (-1, arm)), time, -1)
-        for (at, own), rows in pd.DataFrame({"time": time, "state": state}).groupby(["time", "state"]).indices.items():
-            if at >= 0 and own >= 0:
-                reached = shares[rows] @ chances[:, at, own]
-                reached[:, own] = 1
-                result[rows] += np.float32(share) * reached
-                weight[rows] += np.float32(share)
-    return (result / np.where(weight > 0, weight, np.nan)).clip(0, 1)
+def _assignment(adata: Data, cells: Lineage, fit: RateFit, key: str) -> str | None:
+    """The name of the stored assignment from which cells without a group take theirs. It is made if there is none."""
+    if not needs_assignment(adata, cells, fit):
+        return None
+    if (name := stored_assignment(adata, fit.groupby, key)) is None:
+        name = key
+        while (
+            _store.exists(adata, (layout.ASSIGNMENT, name))
+            and _store.params(adata, (layout.ASSIGNMENT, name))["groupby"] != fit.groupby
+        ):
+            name += "+"
+        assign_meta_clones(adata, groupby=fit.groupby, key_added=name)
+    return name

@@ -1,8 +1,8 @@
 """A random walk over cells whose flow between states follows differentiation rates.
 
-Cells that share a state, group and time form a pool. Every cell of a pool leaves for each next state with the same
-chance, in proportion to the rate, and otherwise moves to a neighbour in its pool. Seen from the level of states, the
-walk is then exactly the Markov chain of the rates, however many cells each state has and wherever they lie.
+Cells that share a state and a regime of rates form a pool. Every cell of a pool leaves for each next state with the
+same chance, in proportion to the rate, and otherwise moves to a neighbour in its pool. Seen from the level of states,
+the walk is then exactly the Markov chain of the rates, however many cells each state has and wherever they lie.
 """
 
 from __future__ import annotations
@@ -16,11 +16,17 @@ from scipy.sparse import csgraph
 from .._rates.model import Network
 from .._types import Bools, Floats, Ints
 
-SLOWEST = 0.01  # of the fastest exit rate: slower pools are hurried to this, or CellRank's solver fails to converge
+SLOWEST = 0.5  # of the fastest exit rate: slower pools are hurried to this, or GPCCA takes them for terminal states
 STALLED = 1e-9  # likewise: cells this slow have no exits, and borrow their neighbours' fates
 DRIFT = 1.5  # log odds of a step towards the next states, against one across
 ENTRANCE = 0.25  # the share of a pool, nearest to the source, that takes flow from cells without a neighbour in it
-TIE_BREAK = 1e-7
+LEAK = 0.07  # about the chance of starting again from a terminal state, times its number of cells
+ALWAYS_TAKEN = 0.02  # of that, for the two largest: CellRank's solver needs more only of states that it passes through
+MACROSTATE = 30  # the cells that CellRank takes for one
+QUICK = 0.4  # the chance of leaving a smaller terminal state, which CellRank would fill up with progenitors
+GATHER = 0.015  # the chance of a step to the core; any more, and CellRank finds the parts of a fate unstable
+HUBS = 8  # cells of a core
+REST = 0.75  # the chance that a terminal cell stays put
 
 Entries = tuple[Ints, Ints, Floats]  # rows, columns, values
 
@@ -57,8 +63,10 @@ def transition_matrix(
     parts = [_within(cells, flow, leaving[regime, state], stalled[regime, state])]
     parts += [_exits(cells, flow, stalled, int(source)) for source in np.flatnonzero(flow.any(axis=(0, 2)))]
     rows, columns, values = _joined(parts)
-    matrix = sparse.csr_matrix((values, (rows, columns)), (n, n))
-    return _break_ties(matrix, state, np.flatnonzero(~flow.any(axis=(0, 2)) & size[:, :-1].any(axis=0)))
+    # Macrostates beyond the number of fates are then parts of the fates, and not progenitors.
+    rest = REST * ((state >= 0) & ~np.isin(state, network.source))
+    matrix = sparse.csr_matrix((values * (1 - rest[rows]), (rows, columns)), (n, n)) + sparse.diags(rest)
+    return _with_returns(matrix, state, np.flatnonzero(~flow.any(axis=(0, 2)) & size[:, :-1].any(axis=0)))
 
 
 def _joined(parts: list[Entries]) -> Entries:
@@ -154,19 +162,41 @@ def _exits(cells: _Cells, flow: Floats, stalled: Bools, source: int) -> Entries:
     return _joined(parts)
 
 
-def _break_ties(matrix: sparse.csr_matrix, state: Ints, ends: Ints) -> sparse.csr_matrix:
-    """Give cells with only one fate ahead a minute chance of returning to a cell with many.
+def _with_returns(matrix: sparse.csr_matrix, state: Ints, ends: Ints) -> sparse.csr_matrix:
+    """Give terminal cells a minute chance of starting again, from the cells with most fates ahead.
 
-    GPCCA takes the cells most certain of a fate for that fate's macrostate. Without this, a committed progenitor is
-    as certain as the terminal cells themselves, and rounding decides between them.
+    States that are never left all have the eigenvalue 1, so GPCCA can take all of them or none. With a chance that
+    falls as a state grows, it takes the largest first. It calls terminal the cells that start again least often. Those
+    are a core, which walks reach long before they would leave.
     """
-    backwards, n_fates = matrix.T.tocsr(), np.zeros(len(state), dtype=int)
-    for end in ends:
-        n_fates[csgraph.breadth_first_order(backwards, (state == end).argmax(), return_predecessors=False)] += 1
-    committed = (n_fates == 1) & ~np.isin(state, ends)
-    if n_fates.max() < 2 or not committed.any():
+    backwards = matrix.T.tocsr()
+    ahead = np.zeros((len(ends), len(state)), dtype=bool)
+    for row, end in zip(ahead, ends, strict=True):
+        row[csgraph.breadth_first_order(backwards, (state == end).argmax(), return_predecessors=False)] = True
+    n_fates = np.where(state >= 0, ahead.sum(axis=0), 0)
+    if n_fates.max() < 2:
         return matrix
-    rows = np.flatnonzero(committed)
-    hub = np.where(state >= 0, n_fates, 0).argmax()
-    returns = sparse.csr_matrix((np.full(len(rows), TIE_BREAK), (rows, np.full(len(rows), hub))), matrix.shape)
-    return sparse.diags(1 - TIE_BREAK * committed) @ matrix + returns
+    committed, terminal = ahead & (n_fates == 1), state == ends[:, None]
+    fates = np.where(terminal.sum(axis=1, keepdims=True) >= MACROSTATE, terminal, committed)
+    chance = np.zeros(len(state))
+    parts: list[Entries] = []
+    for rank, fate in enumerate(np.argsort(-fates.sum(axis=1), kind="stable")):
+        members = np.flatnonzero(fates[fate])
+        if len(members) < MACROSTATE:
+            chance[terminal[fate]] = QUICK
+            continue
+        core = members[np.argsort(-(backwards @ ~fates[fate])[members], kind="stable")[:HUBS]]
+        # The rank parts states of one size.
+        leak = LEAK / len(members) * (1 + rank / len(ends)) * (ALWAYS_TAKEN if rank < 2 else 1)
+        chance[committed[fate]], chance[members], chance[core] = 2 * leak, leak, 0
+        parts.append(_spread(members, core, np.full(len(members), GATHER)))
+    leaving, roots = np.flatnonzero(chance), np.flatnonzero(n_fates == n_fates.max())
+    parts.append(_spread(leaving, roots[:: -(-len(roots) // HUBS)], chance[leaving]))
+    rows, columns, values = _joined(parts)
+    added = sparse.csr_matrix((values, (rows, columns)), matrix.shape)
+    return sparse.diags(1 - np.bincount(rows, values, len(state))) @ matrix + added
+
+
+def _spread(rows: Ints, hubs: Ints, chance: Floats) -> Entries:
+    """All rows share the same hubs. Pairing cells off would make cycles, and complex eigenvalues, which upset GPCCA."""
+    return np.repeat(rows, len(hubs)), np.tile(hubs, len(rows)), np.repeat(chance / len(hubs), len(hubs))

@@ -1,0 +1,1 @@
+"""The random walk over cells that CellRank is given."""
