@@ -59,6 +59,7 @@ def test_fate_probabilities_colour_the_progenitors_of_one_time_even_in_a_subset(
         cl.pl.fate_probabilities(simulated[early], states="Neu"),
     ):
         np.testing.assert_array_equal(np.sort(figure.axes[0].collections[0].get_array()), expected)
+    assert figure.axes[-1].get_ylabel() == "Share of its descendants"
     with pytest.raises(ValueError, match="No cells were sampled at time 3"):
         cl.pl.fate_probabilities(simulated, time=3)
 

@@ -12,6 +12,7 @@ from .. import _store, get
 from .._checks import one_of, positions
 from .._store import layout
 from .._types import Data
+from ..get._described import states_in_order
 from . import _style
 from ._heatmap import heatmap
 from ._legend import legend_above
@@ -35,7 +36,7 @@ def fate_coupling(
     """
     one_of("`values`", values, ("coupling", "z_score", "difference"))
     table, settings = get.fate_coupling(adata, key=key), _store.params(adata, (layout.COUPLING, key))
-    states, method = list(table.index), _METHOD_NAMES[settings["method"]]
+    states, method = states_in_order(adata, table.index.to_numpy()), _METHOD_NAMES[settings["method"]]
     if _store.exists(adata, (layout.HIERARCHY, key)):
         states = list(dict.fromkeys([*_leaves(get.fate_hierarchy(adata, key=key)), *states]))
     tests = get.coupling_tests(adata, key=key) if settings["n_permutations"] or values != "coupling" else None
@@ -95,6 +96,7 @@ def fate_bias(
     """
     table, colours = get.fate_bias(adata, key=key), _style.state_colors(adata)
     fates = _store.params(adata, (layout.FATE_BIAS, key))["fates"]
+    fates = states_in_order(adata, np.array(fates, dtype=object))
     if fate is None and len(fates) > 1:
         biased = (table["pval_adj"] <= fdr).groupby(table["fate"]).sum()[fates]
         ax = _style.axes(ax, (_style.COLUMN + _style.label_room(fates), 0.7 + min(0.17 * len(fates), 12)))

@@ -193,7 +193,7 @@ def fate_probabilities(
     ax: Any = None,
     **scatter: Any,
 ) -> FigureBase:
-    """Each progenitor's chance of giving rise to each fate, on an embedding. The other cells are grey.
+    """Each progenitor's :func:`clades.get.fate_probabilities`, on an embedding. The other cells are grey.
 
     Parameters
     ----------
@@ -225,7 +225,7 @@ def fate_probabilities(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* before cells were dropped")  # a cell's own values still hold
             table, (result, fitted) = tables.fate_probabilities(adata, key=key), _simulated(adata, key, None)
-        names, label = {state: state for state in _states(fitted, result, states)}, "Chance of reaching the state"
+        names, label = {state: state for state in _states(fitted, result, states)}, _cell_meaning(result)
         usual = ~np.isin(cells.states, result.states[result.is_fate])
     else:
         table, label = tables.meta_clone_probabilities(adata, key=key), "Probability of the group"
@@ -255,6 +255,11 @@ def fate_probabilities(
     without_frames(panels, name + when)
     panels[0].figure.colorbar(dots, ax=panels, label=label, shrink=0.8 if len(panels) == ncols else 0.6, aspect=25)
     return panels[0].figure
+
+
+def _cell_meaning(result: Simulation) -> str:
+    """What each cell's fate probabilities are."""
+    return "Share of its descendants" if result.per_cell == "share" else "Chance of reaching the state"
 
 
 def _times_in_words(adata: Data, time: Any) -> str:

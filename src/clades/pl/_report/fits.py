@@ -135,7 +135,7 @@ def _fates(fitted: Fitted, key: str) -> Iterator[Block]:
         caption = f"Divisions before the first cell of each fate.{which}"
         yield Picture(pl.divisions, adata, caption, **(shown if which else {"key": key}))
         first = _store.lineage(adata).times[0]
-        caption = f"The chance that a progenitor of {fitted.clock.at(first)} gives rise to each fate."
+        caption = f"What the progenitors of {fitted.clock.at(first)} are expected to become. Other cells are grey."
         yield Picture(pl.fate_probabilities, adata, caption, time=first, key=key)
         yield Table("Potency of each group", get.potency(adata, key=key))
     yield Table("Fates, divisions and arrival times", fates)
