@@ -6,12 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import truths
+from anndata import AnnData
 from scipy import stats
 
 import clades as cl
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import drug_experiments
+
+KNOWN = {"terminal": truths.ENDS, "progenitors": truths.PROGENITORS}  # as `datasets.simulate` sets them
 
 
 def drug(seed):
@@ -74,7 +78,96 @@ def calls(adata, resists):
     return found
 
 
-PARTS = {part.__name__: part for part in (drug, no_effect)}
+def errors(adata, truth, likelihoods=("clones", "totals"), **options):
+    """The mean absolute error of all rates at the sampled times, with all clones as one group."""
+    found = {}
+    for likelihood in likelihoods:
+        one = adata.copy()
+        one.obs["all"] = "0"
+        cl.tl.fit_rates(one, groupby="all", likelihood=likelihood, **options)
+        both = cl.get.rates(one).merge(truth, on=["group", "time", "source", "target"])
+        found[likelihood] = (both["rate_x"] - both["rate_y"]).abs().mean()
+    return found
+
+
+def blood(seed, **options):
+    adata = truths.experiment(seed, 1, "death", **options)
+    return adata, cl.get.true_rates(adata)
+
+
+def seen_once(seed):
+    """Rate error on 3,000 founders: in one culture at one end point, and in three animals that are each seen once."""
+    yield "three times", errors(*blood(seed))
+    yield "one end point", errors(*blood(seed, scale_factors={6: 8}), ["clones"])
+    rates = truths.random_rates(np.random.default_rng([seed, 1]), 1)
+    animals = {
+        f"mouse {time}": blood(10 * seed + time, rates=rates, n_founders=1000, scale_factors={time: factor})
+        for time, factor in {2: 2, 4: 4, 6: 8}.items()
+    }
+    adata = AnnData(
+        obs=pd.concat([one.obs.assign(mouse=name) for name, (one, _) in animals.items()], ignore_index=True).rename(
+            index=str
+        )
+    )
+    cl.pp.setup(adata, sample_key="mouse", real_clones=True)
+    cl.pp.scale_factors(adata, {2: 2, 4: 4, 6: 8})
+    cl.pp.state_graph(adata, edges=truths.EDGES, **KNOWN)
+    yield "animals seen once", errors(adata, pd.concat([truth for _, truth in animals.values()]))
+
+
+def balance(seed):
+    """A tissue whose cells divide and die at 0.5 a week, in four animals with 750 labelled cells each."""
+    rng, weeks = np.random.default_rng(seed), (2, 6, 12, 24)
+    sizes = [rng.binomial(drug_experiments.grow(np.ones(750, int), 0.5, 0.5 - 1e-9, week, rng), 0.8) for week in weeks]
+    table = pd.DataFrame({"week": np.repeat(weeks, 750), "count": np.concatenate(sizes), "state": "basal"})
+    for name, n_founders in (("founders unknown", None), ("founders known", 3000)):
+        adata = cl.io.from_counts(table.assign(clone=range(3000), mouse=table["week"]), sample_key="mouse")
+        cl.pp.scale_factors(adata, dict.fromkeys(weeks, 1.25))
+        cl.tl.fit_rates(adata, n_founders=n_founders)
+        found = cl.get.turnover(adata).query("group == 'background'")[["division", "death"]].mean()
+        yield name, {"types": adata.obs["meta_clone"].nunique(), **found}
+
+
+def incomplete(seed):
+    """Rate error when cells are sorted, lost, hidden or counted by reads; "as if whole" ignores what happened."""
+    (adata, truth), rng = blood(seed), np.random.default_rng(seed)
+    obs, kept = adata.obs, {"HSC": 1, "MEP": 0.5, "GMP": 0.5, "Ery": 0.2, "Meg": 1, "Neu": 0.2, "Mono": 0.5}
+    yield "whole", errors(adata, truth)
+    sort = adata[rng.random(len(obs)) < obs["cell_type"].map(kept).astype(float)].copy()
+    yield "sorted, as if whole", errors(sort, truth)
+    cl.pp.scale_factors(sort, {state: {t: f / share for t, f in truths.SCALE.items()} for state, share in kept.items()})
+    yield "sorted", errors(sort, truth)
+    yield "one sort lost", errors(adata[(obs["day"] != 4) | (obs["cell_type"] != "GMP")], truth)
+    hidden = adata[obs["cell_type"] != "HSC"].copy()
+    cl.pp.state_graph(hidden, edges=truths.EDGES, unobserved="HSC", **KNOWN)
+    yield "hidden stem cells", errors(hidden, truth)
+    for smallest in (1, 3):
+        clone = obs["clone"].mask((obs["day"] == 6) & (rng.random(len(obs)) < 0.75))
+        silenced = adata.copy()
+        silenced.obs["clone"] = clone.where(clone.map(clone.value_counts()).astype(float) >= smallest)
+        yield f"75% of last barcodes lost, clones of {smallest}+", errors(silenced, truth)
+        silenced.obs["clone"] = obs["clone"].where(
+            obs["clone"].map(obs["clone"].value_counts()).astype(float) >= smallest
+        )
+        yield f"none lost, clones of {smallest}+", errors(silenced, truth)
+    yield "reads of small clones", in_bulk(adata, truth, rng)
+    large, truth = blood(seed, n_founders=1000, scale_factors={5: 4, 7: 4, 9: 8})
+    yield "cells of large clones", errors(large, truth)
+    yield "reads of large clones", in_bulk(large, truth, rng)
+
+
+def in_bulk(adata, truth, rng):
+    """Each cell gives about 200 reads."""
+    obs, scale = adata.obs, cl.get.scale_factors(adata).set_index("time")["scale_factor"]
+    reads = obs.assign(reads=rng.poisson(200 * rng.lognormal(0, 0.5, len(obs))))
+    reads = reads.groupby(["clone", "day", "cell_type"], observed=True)["reads"].sum().reset_index()
+    bulk = cl.io.from_counts(reads, real_clones=True)
+    cl.pp.scale_factors(bulk, total_cells=obs.groupby("day").size() * scale.to_numpy())
+    cl.pp.state_graph(bulk, edges=truths.EDGES, **KNOWN)
+    return errors(bulk, truth)
+
+
+PARTS = {part.__name__: part for part in (drug, no_effect, seen_once, balance, incomplete)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

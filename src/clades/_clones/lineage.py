@@ -174,11 +174,12 @@ class Lineage:
     background_seen: Floats | None = None  # by sample
     arms: Arms | None = None
     arm: Ints | None = None  # -1 up to the split
+    are_reads: bool = False  # whether the weights are bulk reads, which fits thin to about single cells
 
     @property
     def has_single_clones(self) -> bool:
         """Whether the counts are whole cells of single clones, and not totals or computed numbers."""
-        return self.founders is None and not (self.weight % 1).any()
+        return self.founders is None and (self.are_reads or not (self.weight % 1).any())
 
     @property
     def cell_times(self) -> Floats:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 from scipy.special import rel_entr
-from scipy.stats import false_discovery_control
+from scipy.stats import binom, false_discovery_control
 
 from .._branching.observed import seen_clones
 from .._clones.lineage import CloneCounts
@@ -65,7 +65,7 @@ def enrichment(fit: RateFit, reference: int, rng: np.random.Generator) -> Enrich
     matrix, sample = seen_clones(alike(fit, reference), sampling, data, len(fit.groups) - 1, wanted, rng)
     null = _by_arm(data, matrix)
     usual, pval = np.empty((2, len(others), len(data.clones)))
-    for row, arm in enumerate(others):
+    for row, arm in enumerate(others.tolist()):
         inside, outside = (np.bincount(sample, null[one], len(wanted)) + 0.5 for one in (arm, reference))
         share = inside / (inside + outside)
         usual[row] = share[data.clone_sample]
@@ -136,7 +136,11 @@ def _pvalues(real: tuple[Floats, ...], null: tuple[Floats, ...]) -> Floats:
 
     found, by_chance = scores(*real), scores(inside, outside, usual)
     tails = np.minimum(_upper_tail(found, by_chance), _upper_tail(-found, -by_chance))
-    return np.where(real[0] + real[1] > 0, (2 * tails).clip(1e-300, 1), 1)
+    # Large clones are rare, and so are their scores, even where sampling alone would explain them.
+    sizes = real[0] + real[1]
+    chance = expected(sizes, real[2])
+    by_sampling = np.minimum(binom.cdf(real[0], sizes, chance), binom.sf(real[0] - 1, sizes, chance))
+    return (2 * np.maximum(tails, by_sampling)).clip(1e-300, 1)
 
 
 def _upper_tail(found: Floats, by_chance: Floats) -> Floats:

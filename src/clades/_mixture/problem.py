@@ -122,9 +122,27 @@ class Problem:
         return float(np.log(cells.max()))
 
     @cached_property
+    def drift(self) -> float:
+        """Divisions along a line of cells, where they seem to balance death; else 0.
+
+        In a tissue in balance, the clones that are left grow in proportion to time, by one cell for each division.
+        """
+        data = self.data
+        if self.scale is None or self.smallest > 1:
+            return 0.0
+        sizes = data.matrix @ np.repeat(np.eye(len(self.scale)), len(data.states), axis=0)
+        present, elapsed = (sizes > 0).sum(axis=0), data.library_time - self.options.start_time
+        gained = (sizes.sum(axis=0) - present) / present.clip(min=1) * self.scale
+        used = (gained > 0) & (elapsed > 0) & (present >= 10)
+        if not used.any() or elapsed[used].max() < 2 * elapsed[used].min():
+            return 0.0
+        power = np.polyfit(np.log(elapsed[used]), np.log(gained[used]), 1)[0]
+        return float(gained[used].max()) * bool(0.7 < power < 1.25)
+
+    @cached_property
     def typical(self) -> float:
         """A typical rate. Every prior is a multiple of it, so the unit of time changes nothing."""
-        return float(np.clip(self.folds + 1.5, 4, 15) / self.duration)
+        return float(np.clip(max(self.folds + 1.5, self.drift), 4, 15) / self.duration)
 
     @cached_property
     def most_founders_per_clone(self) -> float:
@@ -142,6 +160,8 @@ class Problem:
             early = data.library_time <= data.times[:2].max()
             elapsed = data.library_time[early] - self.options.start_time
             rough.append(np.exp(np.polyfit(elapsed, cells[early], min(len(data.times) - 1, 1))[-1]))
+            if self.drift:  # a founder for each cell there is
+                rough.append(np.average(np.exp(cells), weights=clones))
         return FOUNDER_SLACK * float(max(rough))
 
     @cached_property

@@ -11,13 +11,14 @@ from scipy.special import softmax
 
 from .._clones.labels import BACKGROUND
 from .._clones.lineage import CloneCounts
+from .._rates.detection import highest_by_sample
 from .._rates.experiment import Experiment
 from .._rates.fit import RateFit, Types
 from .._rates.handling import Sampling
 from .._rates.model import Model
 from .._types import Bools, Floats, Ints
 from . import models, stages
-from .detection import dropped_cells, highest_by_sample
+from .detection import dropped_cells
 from .fitting import Fitted
 from .problem import Problem
 from .space import Rates
@@ -148,7 +149,8 @@ class Reading:
         rows = np.pad(np.hstack([common, own.reshape(len(own), -1)]), ((0, 0), (len(theta.dish), theta.shift.size)))
         before = rows**2 @ fitted.variances.flat()
         after = (solve_triangular(fitted.factor(), rows.T, lower=True, check_finite=False) ** 2).sum(axis=0)
-        return (after < NARROWED**2 * before) & ((rows @ theta.flat()) ** 2 < AGAINST_PRIOR**2 * before)
+        is_narrowed = (after < NARROWED**2 * before) & (not self.problem.handling.are_reads)  # copies clump too
+        return is_narrowed & ((rows @ theta.flat()) ** 2 < AGAINST_PRIOR**2 * before)
 
     @cached_property
     def _barcoded(self) -> Floats:

@@ -115,6 +115,9 @@ class Space:
             for by_kind in (TURNOVER, MOST_TURNOVER)
         )
         growth = np.tile(~self.is_end, n_dishes) * problem.folds / problem.duration / problem.typical
+        if problem.drift:  # clone sizes alone cannot tell balance from a growth that keeps slowing
+            balanced = min(problem.drift / problem.duration / problem.typical, MOST_TURNOVER["usual"] / 2)
+            usual, growth = np.maximum(usual, balanced * np.tile(~self.is_end, n_dishes)), 0 * growth
         shortest = np.diff(np.union1d(problem.stops, [problem.options.start_time])).min()
         self.most_edge = MOST_EDGE * max(1, 1 / shortest / problem.typical)
         at_a_knot = [

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._rates.detection import barcoded_shares, detection
 from .._rates.fit import RateFit
 from .._types import Floats
 from . import models
-from .detection import barcoded_shares, dropped_cells, highest_by_sample
+from .detection import dropped_cells
 from .fitting import Fitted, optimise, with_new_variances
 from .lattice import n_pairs
 from .posterior import Clones, Detail
@@ -89,8 +90,7 @@ def with_detection(fitted: Fitted) -> Fitted:
     problem = fitted.space.problem
     if problem.handling.barcoded_only or problem.scale is None:
         return fitted
-    shares = barcoded(fitted)
-    problem = replace(problem, detection=shares / highest_by_sample(problem.data, shares)[problem.data.library_sample])
+    problem = replace(problem, detection=detection(problem.data, barcoded(fitted)))
     clones = fitted.clones
     clones = Clones(replace(clones.problem, detection=problem.detection), clones.detail, clones.patterns)
     return Fitted(Space(problem, fitted.space.freedom), clones, fitted.theta, fitted.variances)

@@ -58,6 +58,7 @@ class Loss:
         self._observed = np.concatenate([tally.counts for tally in tallies]) * ~design.absent
         self._weight = np.concatenate([tally.weight for tally in tallies])
         self._exposure = (smooth.founders[:, design.library_sample] / smooth.scale)[..., None] / self.n_founders
+        self._exposure = self._exposure * design.measured
         self._in_time = (design.library_time == np.arange(len(design.times))[:, None]).astype(float)
         sizes = [len(tally.counts) for tally in tallies]
         self.tether: Tether | None = None

@@ -36,9 +36,11 @@ class Design:
     that founders may start in. Blocks not needed are empty. No parameter has a bound.
     """
 
-    def __init__(self, graph: StateGraph, data: CloneCounts, scale: Floats | None, options: FitOptions) -> None:
+    def __init__(
+        self, graph: StateGraph, data: CloneCounts, scale: Floats | None, options: FitOptions, measured: Floats
+    ) -> None:
         self.graph, self.network, self.options, self.relative = graph, graph.network, options, scale is None
-        self.data, self.times, self.library_sample = data, data.times, data.library_sample
+        self.data, self.times, self.library_sample, self.measured = data, data.times, data.library_sample, measured
         self.library_time = np.searchsorted(self.times, data.library_time)
         level = data.background_founders()[self.library_sample] / data.background.sum(axis=1).clip(min=1)
         self.scale = level if scale is None else scale / data.labelled
@@ -83,7 +85,7 @@ class Design:
     def expected(self, theta: Floats, tally: Tally) -> Floats:
         """Expected counts: groups × libraries × states."""
         cells = self._propagate(self.rate_values(theta), self._initial(theta, tally)[..., None])
-        return cells[..., 0][:, self.library_time] * self._exposure(theta, tally)[..., None]
+        return cells[..., 0][:, self.library_time] * self._exposure(theta, tally)
 
     def linearised(self, theta: Floats, tally: Tally) -> tuple[Floats, Floats]:
         """Expected counts and their derivatives (... × parameters)."""
@@ -94,7 +96,7 @@ class Design:
             columns = np.concatenate([columns, towards], axis=2)
         values = self.rate_values(theta)
         cells = self._propagate(values, columns, derivatives=True)[:, self.library_time]
-        cells *= self._exposure(theta, tally)[..., None, None]
+        cells *= self._exposure(theta, tally)[..., None]
         expected = cells[..., 0]
         jacobian = np.empty((*expected.shape, self.size))
         jacobian[..., self.rates], jacobian[..., self.starts] = cells[..., 1 + n_starts :], cells[..., 1 : 1 + n_starts]
@@ -113,9 +115,8 @@ class Design:
         """
         source = self.network.rate_source
         is_constant = self.options.mode == "constant"
-        cells = (
-            tally.counts.sum(axis=1, keepdims=True) if is_constant else self.data.at_nearest_time(tally.counts, times)
-        )
+        counts = tally.counts + (self.measured == 0)  # a state that was not measured is not known to be empty
+        cells = counts.sum(axis=1, keepdims=True) if is_constant else self.data.at_nearest_time(counts, times)
         in_culture = tally.counts.sum(axis=2) @ self.scale
         return Penalties(
             self._weights,
@@ -130,7 +131,7 @@ class Design:
 
     def estimate(self, theta: Floats, tally: Tally) -> Estimate:
         """Read a parameter vector. Relative growth is set to average zero over the sequenced cells."""
-        values, scale = self.rate_values(theta).copy(), self._scale(theta)
+        values, scale = self.rate_values(theta).copy(), self._scale(theta, tally)
         if self.relative:
             shares = tally.counts / tally.counts.sum(axis=(0, 2), keepdims=True).clip(min=1e-9)
             reach = knot_weights(self.knots, self.times[self.library_time])
@@ -149,7 +150,7 @@ class Design:
 
     def first_composition(self, tally: Tally) -> Floats:
         """The paper's day-0 rule: each group's shares of the states at the first time that it has cells."""
-        cells = tally.counts * self.may_start
+        cells = tally.counts * self.may_start / np.where(self.measured > 0, self.measured, np.inf)
         cells = cells[np.arange(len(cells)), (cells.sum(axis=2) > 0).argmax(axis=1)]
         cells[:, self.graph.roots] += 1e-12
         return cells / cells.sum(axis=1, keepdims=True)
@@ -168,7 +169,8 @@ class Design:
         return tally.seen * (1 + np.exp(theta[:, self.founders])) if self.options.founders == "fit" else tally.seen
 
     def _exposure(self, theta: Floats, tally: Tally) -> Floats:
-        return self._founders(theta, tally)[:, self.library_sample] / self._scale(theta)
+        by_library = self._founders(theta, tally)[:, self.library_sample] / self._scale(theta, tally)
+        return by_library[..., None] * self.measured
 
-    def _scale(self, theta: Floats) -> Floats:
-        return self.scale * np.exp(-theta[:, self.depths] if self.relative else np.zeros((len(theta), 1)))
+    def _scale(self, theta: Floats, tally: Tally) -> Floats:
+        return self.scale / tally.read * np.exp(-theta[:, self.depths] if self.relative else np.zeros((len(theta), 1)))

@@ -13,6 +13,7 @@ from .._clones.lineage import CloneCounts
 from .._parallel import one_blas_thread
 from .._types import Floats, Ints, Labels
 from .design import Design, Estimate
+from .detection import ROUGH_ERROR, barcoded_shares, detection, dropped_by_size
 from .fit import RateFit
 from .fitting import Optimum, fit_groups
 from .graph import check_graph
@@ -81,14 +82,27 @@ class Experiment:
 
     @cached_property
     def design(self) -> Design:
-        return Design(self.graph, self.data, self.scale, self.options)
+        return Design(self.graph, self.data, self.scale, self.options, self.handling.measured)
 
     @cached_property
     def tallies(self) -> list[Tally]:
         """The groups, then the background."""
-        tallies = [tally_groups(self.data, self.clone_group, len(self.groups)), tally_background(self.data)]
-        kept = (self.data.library_time != self.held_out_time)[:, None]
+        data, groups = self.data, tally_groups(self.data, self.clone_group, len(self.groups))
+        everyone, barcoded = tally_background(data), data.barcoded.sum(axis=1) + 1e-9
+        read, whole = (np.bincount(data.library_sample, barcoded / d, len(data.samples)) for d in (1, self.detection))
+        tallies = [
+            replace(groups, read=groups.read * self.detection),
+            replace(everyone, seen=everyone.seen * np.divide(read, whole, out=np.ones(len(read)), where=whole > 0)),
+        ]
+        kept = (data.library_time != self.held_out_time)[:, None] & (self.handling.measured > 0)
         return [replace(tally, counts=tally.counts * kept, weight=tally.weight * kept) for tally in tallies]
+
+    @cached_property
+    def detection(self) -> Floats:
+        """By library, for the fit to totals. Totals that were given as such do not tell which cells had a barcode."""
+        if self.scale is None or self.handling.barcoded_only or self.data.totals:
+            return np.ones(len(self.data.background))
+        return detection(self.data, barcoded_shares(self.data, dropped_by_size(self.data), ROUGH_ERROR))
 
     @cached_property
     def barcoded(self) -> Floats:
@@ -123,13 +137,14 @@ class Experiment:
     def fit(self) -> RateFit:
         """The fit to totals."""
         self.check_size()
+        sampling = Sampling.of_totals(self.data, self.design.scale)
         return RateFit(
             graph=self.graph,
             groupby=self.groupby,
             groups=np.array([*self.groups, BACKGROUND], dtype=object),
             models=[self.model_of(self.estimate)],
             relative=self.scale is None,
-            sampling=None if self.scale is None else Sampling.of_totals(self.data, self.design.scale),
+            sampling=None if self.scale is None else sampling.only_of(self.handling.measured, self.detection),
             given_scale=self.scale,
             handling=self.handling,
             data=self.data,

@@ -20,6 +20,7 @@ class Handling:
     measured: Floats  # libraries × states: the chance of sequencing a cell, over the library's highest; 0 if unmeasured
     barcoded_only: bool = False  # whether the scale factors count barcoded cells alone
     n_founders: float | None = None  # barcoded cells
+    are_reads: bool | None = None  # whether the counts were thinned from reads
 
     @classmethod
     def unknown(cls, data: CloneCounts) -> Handling:
@@ -47,3 +48,7 @@ class Sampling:
         sequenced = np.outer(1 / scale, np.ones(len(data.states)))
         smallest = smallest if 1 <= smallest <= MAX_SIZE_FILTER else 1
         return cls(sequenced, 1 - (1 / scale).clip(max=1), False, smallest, np.ones(len(scale)))
+
+    def only_of(self, measured: Floats, detection: Floats) -> Sampling:
+        """The same, where only some of the cells that are taken are sorted and have their barcode read."""
+        return replace(self, sequenced=self.sequenced * measured * detection[:, None], detection=detection)

@@ -20,6 +20,7 @@ class Tally:
     weight: Floats  # the same shape: how many times each count enters the likelihood
     seen: Floats  # groups × samples: barcodes seen
     unseen: Floats  # by group: expected barcodes that were never seen, for each that was
+    read: Floats  # groups × libraries: the chance that a sequenced cell's barcode is read
 
     @classmethod
     def stacked(cls, tallies: list[Tally]) -> Tally:
@@ -27,7 +28,7 @@ class Tally:
         return cls(*map(np.concatenate, zip(*(vars(tally).values() for tally in tallies), strict=True)))
 
     def take(self, rows: Ints | slice) -> Tally:
-        return Tally(self.counts[rows], self.weight[rows], self.seen[rows], self.unseen[rows])
+        return Tally(*(part[rows] for part in vars(self).values()))
 
 
 def tally_groups(data: CloneCounts, group: Ints, n_groups: int) -> Tally:
@@ -39,6 +40,7 @@ def tally_groups(data: CloneCounts, group: Ints, n_groups: int) -> Tally:
         np.ones_like(counts),
         seen,
         np.zeros(n_groups) if data.totals else unseen_per_clone(data.sizes, group, members),
+        np.ones(counts.shape[:2]),
     )
 
 
@@ -55,6 +57,10 @@ def unseen_per_clone(sizes: Floats, group: Ints, members: Ints) -> Floats:
     if not 1 <= smallest <= MAX_SIZE_FILTER:
         return np.zeros(len(members))
     at_edge = np.bincount(group[sizes == smallest], minlength=len(members))
-    ratio = np.clip((at_edge.sum() + 5) / ((sizes == smallest + 1).sum() + 5), 1, 4)
-    missing = at_edge * (ratio ** np.arange(1, smallest + 1)).sum()
+    missing = at_edge * (ratio_of_small_clones(sizes, smallest) ** np.arange(1, smallest + 1)).sum()
     return missing / np.maximum(members, 1)
+
+
+def ratio_of_small_clones(sizes: Floats, smallest: float) -> float:
+    """How many times commoner a small clone is than one with another cell."""
+    return float(np.clip(((sizes == smallest).sum() + 5) / ((sizes == smallest + 1).sum() + 5), 1, 4))

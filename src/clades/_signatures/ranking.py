@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -65,7 +66,7 @@ def between_groups(chosen: ChosenCells, wanted: Ints, fixed: int | None, unit: s
     )
 
 
-def along_rates(chosen: ChosenCells, group: Ints, rates: Floats, supported: Bools) -> tuple[Ints, dict[str, Floats]]:
+def along_rates(chosen: ChosenCells, group: Ints, rates: Floats, supported: Bools) -> tuple[Ints, dict[str, Any]]:
     """The columns of groups × ``rates`` that can be tested, and their statistics; ``group`` is each clone's row."""
     clones, rows, tested, n_groups = statistics.CloneMeans.of(chosen.values, chosen.clone), [], [], []
     for column, (rate, used) in enumerate(zip(rates.T, supported[group].T, strict=True)):

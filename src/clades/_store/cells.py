@@ -39,6 +39,7 @@ class Setup:
     time_values: Floats
     converted_to: str | None = None  # the unit, only where it changes the numbers that the labels say
     no_clone: Labels | None = None  # the user's own labels for cells without a barcode
+    reads: bool | None = None  # whether `count_key` counts reads
     arm_key: str | None = None  # this and the rest are from ``pp.arms``
     split_time: float | None = None
     arm_names: Labels | None = None
@@ -93,7 +94,7 @@ def read_lineage(data: Data, setup: Setup) -> Lineage:
         if (sample < 0).any():
             raise ValueError(f"{(sample < 0).sum():,} cells have no sample in {setup.sample_key!r}. Name or drop them.")
     weight = np.ones(data.n_obs) if setup.count_key is None else _amounts(data, setup.count_key)
-    cells = Lineage(clone, time, state, sample, weight, clones, times, states, samples)
+    cells = Lineage(clone, time, state, sample, weight, clones, times, states, samples, are_reads=bool(setup.reads))
     if setup.arms is not None:
         cells = _in_arms(data, cells, setup.arms)
     if setup.founders_key is None:

@@ -7,15 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from .._checks import say
 from .._clones.lineage import CloneCounts, Lineage
 from .._rates.experiment import Experiment, check_times
 from .._rates.fit import RateFit
 from .._rates.graph import check_graph
 from .._rates.handling import Handling
+from .._rates.measured import MOST_CELLS, as_cells, check_groups, is_measured
 from .._rates.model import StateGraph
 from .._rates.options import FitOptions
 from .._rates.scale import Amounts
-from .._types import Data, Ints, Labels
+from .._types import Data, Floats, Ints, Labels
 from . import codec, layout
 from .cells import Setup, clone_groups
 from .results import exists, keys, load, params
@@ -36,28 +38,45 @@ def read_experiment(
     """Without ``groupby``, all clones are one group."""
     counts = cells.counts()
     check_times(counts.times, options)
+    if cells.arms is not None and cells.arms.split_time < options.start_time:
+        raise ValueError(
+            f"The culture was split at time {cells.arms.split_time:g}, before `start_time` ({options.start_time:g}). "
+            "Set `start_time` to the time of barcoding."
+        )
     graph = load(data, layout.STATE_GRAPH, StateGraph)
     check_graph(graph, counts.states)
     counts = counts.on_states(graph.network.states)
-    scale, handling = None, replace(Handling.unknown(counts), n_founders=n_founders)
-    if exists(data, layout.SCALE_FACTORS):
-        amounts = _scale_factors(data)
-        by_state, sequenced, replated = (
-            amounts.by_state(counts, "scale factor", field) for field in ("value", "sequenced_share", "replated_share")
-        )
-        scale = np.nanmin(by_state, axis=1)
-        handling = Handling(
-            np.fmax.reduce(sequenced, axis=1),
-            np.fmax.reduce(replated, axis=1),
-            np.nan_to_num(scale[:, None] / by_state),
-            bool(amounts.barcoded_only),
-            n_founders,
-        )
+    setup, (scale, handling) = load(data, layout.SETUP, Setup), _handling(data, counts)
+    unobserved = params(data, layout.STATE_GRAPH)["unobserved"]
+    measured = handling.measured * is_measured(counts, graph, unobserved, handling.measured > 0)
+    handling = replace(handling, measured=measured, n_founders=n_founders)
+    is_deep = options.likelihood == "clones" and counts.matrix.sum() > MOST_CELLS * max(counts.matrix.nnz, 1)
+    if setup.reads or (setup.reads is None and setup.count_key is not None and is_deep):
+        if not setup.reads:
+            say("These counts are so large that they are taken for bulk reads. If they are cells, pass `reads=False`.")
+        counts, kept = as_cells(counts)
+        # The aliquot that the reads came from is larger than the cells that they now stand for.
+        handling = replace(handling, sequenced=handling.sequenced * np.nan, are_reads=True)
+        scale = None if scale is None else scale / kept
     group: Ints = np.zeros(len(counts.clones), dtype=np.int64)
     groups = np.array(["0"], dtype=object)
     if groupby is not None:
         group, groups = clone_groups(data, cells, groupby)
+        if meta_clone_key(data, groupby) is None:
+            check_groups(counts, group, groups, groupby, are_clusters=groupby == layout.META_CLONE)
     return Experiment.checked(graph, counts, scale, groupby or layout.META_CLONE, groups, group, options, handling)
+
+
+def _handling(data: Data, counts: CloneCounts) -> tuple[Floats | None, Handling]:
+    """Each library's scale factor, which is that of its most deeply sequenced state, and what else was given."""
+    if not exists(data, layout.SCALE_FACTORS):
+        return None, Handling.unknown(counts)
+    amounts = _scale_factors(data)
+    by_state, sequenced, replated = (
+        amounts.by_state(counts, "scale factor", field) for field in ("value", "sequenced_share", "replated_share")
+    )
+    scale, shares = np.nanmin(by_state, axis=1), [np.fmax.reduce(one, axis=1) for one in (sequenced, replated)]
+    return scale, Handling(shares[0], shares[1], np.nan_to_num(scale[:, None] / by_state), bool(amounts.barcoded_only))
 
 
 def _scale_factors(data: Data) -> Amounts:

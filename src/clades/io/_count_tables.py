@@ -37,7 +37,7 @@ _USUAL_NAMES: dict[str, tuple[Sequence[str], ...]] = {
     "group": (("group", "meta_clone", "meta_clones", "groups"),),
     "time": (),
     "state": (("state", "cell_type", "state_info"), ("population", "type")),
-    "count": (("count", "counts", "cells", "n_cells", "cell_count"), ("n",)),
+    "count": (("count", "counts", "cells", "n_cells", "cell_count"), ("n",), ("reads", "read_count", "n_reads")),
     FOUNDERS: ((FOUNDERS,),),
 }
 _CLONE_TOTAL = re.compile(rf"(?:.+ )?(?:{TOTAL.pattern})|(?:all|total|sum)[ _].+", re.IGNORECASE)  # "c7 Total"

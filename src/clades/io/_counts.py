@@ -16,6 +16,7 @@ from .._checks import as_list, listing
 from .._clones.labels import BACKGROUND, as_text, as_unit, column_unit, encode, parse_times
 from .._store import layout
 from .._tables.reading import Source, clone_label, find_column, holds_numbers, numbers, one_file, read_table, say_read
+from ..pp._setup import names_reads
 from ._count_tables import FOUNDERS, SAMPLE, long_counts
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ def from_counts(
     real_clones: Any = None,
     scale_factors: Factors | None = None,
     scaled: bool = False,
+    reads: bool | None = None,
 ) -> AnnData:
     """Turn a table of cell counts, by clone or only by group, into an AnnData that is set up.
 
@@ -72,6 +74,8 @@ def from_counts(
     scaled
         The counts are already cells in the culture. They are divided by ``scale_factors``, since noise depends on
         the cells that were sequenced. Without factors, the smallest count of each time is taken to be one cell.
+    reads
+        Whether the counts are bulk reads, as in :func:`clades.pp.setup`. By default, if their column's name says so.
 
     Returns
     -------
@@ -110,6 +114,7 @@ def from_counts(
         no_clone=no_clone,
         real_clones=real_clones,
         count_key="count",
+        reads=True if reads is None and "clone" in rows and names_reads(roles["count"]) else reads,
         sample_key=SAMPLE if sample_key else None,
         founders_key=None if "clone" in rows else FOUNDERS,
     )

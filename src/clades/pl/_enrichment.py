@@ -33,7 +33,7 @@ def clone_enrichment(
     ax = _style.axes(ax, (_style.COLUMN, 3.4))
     quiet = ~is_called & cells.any(axis=0)
     ax.scatter(x[quiet], y[quiet], s=5, color=_style.GREY, alpha=0.35, linewidths=0, rasterized=True)
-    entries = []
+    entries: list[tuple[Any, str]] = []
     for (name, color), side in zip(COLORS.items(), (is_called & is_higher, is_called & ~is_higher), strict=True):
         points = ax.scatter(x[side], y[side], s=8, color=color, linewidths=0, rasterized=True)
         entries.append((points, f"{name} ({side.sum():,})"))
@@ -47,5 +47,5 @@ def clone_enrichment(
         axis.set_ticks([], minor=True)
         axis.set_label_text(f"cells in {_style.text(name)}")
     ax.set(xlim=(-0.6, top), ylim=(-0.6, top))
-    legend_above(ax, entries, ncols=3)
+    legend_above(ax, entries)
     return ax

@@ -70,14 +70,15 @@ def scale_factors(
         raise ValueError("`replated` needs the counts of the dish in `total_cells`.")
     if initial_cells is not None and (fold_expansion is None or not 0 < initial_cells < np.inf):
         raise ValueError("`initial_cells` must be a positive number, and goes with `fold_expansion`.")
-    data = _store.lineage(adata).counts()
+    lineage = _store.lineage(adata)
+    data = lineage.counts()
     [(name, source)] = given.items()
     record = amounts(adata, data, name, source)
     values = record.by_state(data, "scale factor" if name == "factors" else f"value in `{name}`")
     if record.state is not None and (replated is not None or fold_expansion is not None):
         raise ValueError("Numbers for each state must be `factors`, or `total_cells` without `replated`.")
     if name != "factors":
-        cells = _sequenced(adata, data, sequenced, by_state=record.state is not None)
+        cells = _sequenced(adata, data, sequenced, record.state is not None, lineage.are_reads)
         shares = [cells / values, np.full(values.shape, np.nan)] if total_cells is not None else []
         if replated is not None:
             shares[1][:], diluted = _replating(data, record, amounts(adata, data, "replated", replated))
@@ -87,7 +88,8 @@ def scale_factors(
             values *= _share_of_culture(data, cells[:, 0] / values[:, 0])[:, None]
         record = _by_library(data, [values / cells, *shares], by_state=record.state is not None)
         record = replace(record, barcoded_only=isinstance(sequenced, str) and sequenced == "barcoded")
-    _refuse_fewer_than_sequenced(record, name)
+    if not lineage.are_reads:
+        _refuse_fewer_than_sequenced(record, name)
     _store.save(adata, layout.SCALE_FACTORS, record, params={"source": name, "split": replated is not None})
     return adata if copy else None
 
@@ -102,7 +104,8 @@ def _refuse_fewer_than_sequenced(record: Amounts, name: str) -> None:
         }
         raise ValueError(
             f"At time {record.time[share.argmax()]:g}, `{name}` says that each sequenced cell stands for "
-            f"{1 / share.max():.3g} cells, so more were sequenced than exist. {mend[name]}"
+            f"{1 / share.max():.3g} cells, so more were sequenced than exist. {mend[name]} If the counts are bulk "
+            "reads, pass `reads=True` to `cl.pp.setup` or `cl.io.from_counts`."
         )
 
 
@@ -141,7 +144,7 @@ def _by_library(data: CloneCounts, numbers: list[Floats], by_state: bool) -> Amo
     )
 
 
-def _sequenced(adata: Data, data: CloneCounts, sequenced: ByTime, by_state: bool) -> Floats:
+def _sequenced(adata: Data, data: CloneCounts, sequenced: ByTime, by_state: bool, are_reads: bool) -> Floats:
     """Libraries × states, or × 1 where the states were sequenced together. NaN for a sorted state without a cell."""
     if not isinstance(sequenced, str) or "." in sequenced:
         given = amounts(adata, data, "sequenced", sequenced)
@@ -154,7 +157,7 @@ def _sequenced(adata: Data, data: CloneCounts, sequenced: ByTime, by_state: bool
         raise ValueError(f"No barcoded cells were sequenced at time {listing(data.library_time[cells == 0])}.")
     # Small clones may only have lost their label. Their cells are then still among all cells.
     only_clones = sequenced == "barcoded" or np.allclose(data.background, data.barcoded)
-    if only_clones and not data.totals and (smallest := smallest_kept(data.sizes)):
+    if only_clones and not (data.totals or are_reads) and (smallest := smallest_kept(data.sizes)):
         raise ValueError(
             f"Many clones have {smallest} cells and none has fewer, so small clones seem to have been dropped, and the "
             "cells left are fewer than were sequenced. Give the numbers sequenced at each time, as "

@@ -48,6 +48,7 @@ def setup(
     real_clones: Any = None,
     sample_key: str | None = None,
     count_key: str | None = None,
+    reads: bool | None = None,
     founders_key: str | None = None,
     modality: str | None = None,
     copy: bool = False,
@@ -79,6 +80,10 @@ def setup(
         Separate cultures, each with its own founders, scale factors and sampling times.
     count_key
         The number of cells that each row stands for, where the rows are counts and not cells.
+    reads
+        Whether these counts are bulk reads, many of which come from one cell. By default, if the column's name says
+        so, and for the fit to single clones if they average over 100.
+        Fits then thin them until they stand for about single cells; see :doc:`/designs`.
     founders_key
         The number of barcodes behind each label of ``clone_key``, where only totals by group exist.
     modality
@@ -96,6 +101,10 @@ def setup(
     if modality is not None and modality not in mods:
         raise ValueError(unknown("modality", modality, mods))
     times, time_unit = dict(times or {}), as_unit(time_unit)
+    if reads and (count_key is None or founders_key is not None):
+        raise ValueError("`reads=True` needs the reads of single clones, in the column `count_key`.")
+    if reads is None and count_key is not None and founders_key is None and names_reads(count_key):
+        reads = True
     record = _store.Setup(
         clone_key=_column_name(adata, "clone_key", clone_key),
         time_key=_time_column(adata, time_key),
@@ -104,6 +113,7 @@ def setup(
         count_key=count_key,
         founders_key=founders_key,
         modality=modality,
+        reads=None if reads is None else bool(reads),
         time_labels=np.array([as_text(label) for label in times], dtype=object),
         time_values=parse_times(times.values(), unit=time_unit),
         no_clone=None if no_clone is None else np.array(_labels(no_clone), dtype=object),
@@ -134,6 +144,10 @@ def _with_earlier_arms(adata: Data, record: _store.Setup) -> _store.Setup:
             return split
     say(f"The arms of {old.arm_key!r} no longer apply. Run `cl.pp.arms` again if the culture was split.")
     return record
+
+
+def names_reads(column: str) -> bool:
+    return bool({"read", "reads", "readcount", "readcounts"} & set(words(column)))
 
 
 def _labels(given: Any) -> list[str]:
