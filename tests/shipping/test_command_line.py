@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 
 import anndata as ad
+import drug_experiments
 import mudata
 import pandas as pd
 import pytest
@@ -175,3 +176,31 @@ def test_a_full_disk_or_a_kill_leaves_nothing_behind(raw, mishap, status, messag
     assert message in done.stderr
     assert len(done.stderr.splitlines()) == bool(message)
     assert [path.name for path in Path().iterdir()] == ["cells.h5ad"]
+
+
+def test_a_drug_experiment_needs_no_graph(capsys):
+    adata, counted = drug_experiments.cells(0, n_founders=500)
+    adata.write_h5ad("cells.h5ad")
+    arms = ["--arm-key", "arm", "--split-time", "4", "--shares", "control=0.5", "drug=0.5", "--n-types", "2"]
+    dishes = [f"{arm}:{day}={cells}" for arm, days in counted.items() for day, cells in days.items()]
+    command = ["run", "cells.h5ad", *QUICK, *arms, "--total-cells", *dishes, "--n-founders", "500"]
+    assert main([*command, "--against", "contrl"]) == 1
+    assert "Did you mean 'control'" in capsys.readouterr().err
+    assert main([*command, "--against", "control"]) == 0
+    assert "skipped" not in capsys.readouterr().out
+    written = ad.read_h5ad("cells_clades.h5ad")
+    assert cl.get.rates(written, 10).query("arm == 'drug'")["rate"][:2].tolist() == pytest.approx([-0.1, 0.6], abs=0.15)
+    assert set(cl.get.comparisons(written)["arm2"]) == {"control"}
+    assert (cl.get.clone_enrichment(written)["pval_adj"] < 0.05).sum() > 20
+
+
+def test_labels_of_no_clone_outlast_a_column_option(raw):
+    raw.obs["barcode"] = raw.obs["barcode"].cat.add_categories("0").fillna("0")
+    raw.obs["kind"] = raw.obs["cell_type"]
+    raw.write_h5ad("cells.h5ad")
+    options = [*GRAPH, *QUICK, "--likelihood", "totals"]
+    assert main(["run", "cells.h5ad", "--clone-key", "barcode", "--no-clone", "0", *options, "-o", "a.h5ad"]) == 0
+    assert main(["run", "a.h5ad", "--state-key", "kind", *options, "-o", "b.h5ad"]) == 0
+    written = ad.read_h5ad("b.h5ad")
+    assert cl.get.params(written, "setup")["no_clone"] == ["0"]
+    assert cl.get.params(written, "fit_rates")["likelihood"] == "totals"

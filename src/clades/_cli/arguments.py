@@ -40,6 +40,7 @@ def parser() -> Parser:
     for command in (run, report):
         command.add_argument("data", type=Path, help="an .h5ad, .h5mu or .zarr; it is never changed")
     _add_columns(run)
+    _add_arms(run)
     _add_graph(run)
     _add_scale(run)
     _add_analysis(run)
@@ -65,7 +66,7 @@ def as_options(message: str) -> str:
 
     def option(match: re.Match[str]) -> str:
         name = match["inner"] or match["name"]
-        name = SYNONYMS.get(name, name)
+        name = "arm_key" if match[0].startswith("`cl.pp.arms") else SYNONYMS.get(name, name)
         return flag(name) if name in known and name != "data" else match[0]
 
     pattern = r"`(?:[\w.]+\([^`]*?(?P<inner>\w+)=\.\.\.\)|(?P<name>[\w.]+)=?)`"
@@ -84,7 +85,20 @@ def _add_columns(run: argparse.ArgumentParser) -> None:
         group.add_argument(f"--{name}-key", f"--{name}", metavar="COLUMN", help=text)
     group.add_argument("--time-labels", nargs="+", metavar="LABEL=TIME", help="numbers for labels: early=2 late=6")
     group.add_argument("--time-unit", metavar="UNIT", help="hour, day, week or the like, if the labels do not say it")
+    group.add_argument("--reads", action="store_const", const=True, help="the counts are bulk reads, not cells")
+    for name, text in (
+        ("no_clone", "labels of cells without a barcode"),
+        ("real_clones", "giant clones that are real"),
+    ):
+        group.add_argument(flag(name), nargs="+", action="extend", metavar="LABEL", help=text)
     group.add_argument("--modality", help="the modality of a MuData that holds the genes")
+
+
+def _add_arms(run: argparse.ArgumentParser) -> None:
+    add = run.add_argument_group("arms", "For one culture that was split, such as into drug and control.").add_argument
+    add("--arm-key", "--arm", "--arms", metavar="COLUMN", help="each cell's arm")
+    add("--split-time", metavar="TIME", help="when the culture was split")
+    add("--shares", nargs="+", action="extend", metavar="ARM=SHARE", help="of the replated cells (equal)")
 
 
 def _add_graph(run: argparse.ArgumentParser) -> None:
@@ -103,8 +117,8 @@ def _add_graph(run: argparse.ArgumentParser) -> None:
 def _add_scale(run: argparse.ArgumentParser) -> None:
     group = run.add_argument_group(
         "scale factors",
-        "Each is a list such as 2=1.08 4=3.16, or the name of a table. "
-        "Without them growth is only relative, and no clones are simulated.",
+        "Each is a list such as 2=1.08 4=3.16, with drug:6=9.5 for one arm, sample or state; or the name of a table. "
+        "Without them growth is only relative, and no fates are simulated.",
     )
     for name, text in BY_TIME.items():
         group.add_argument(flag(name), nargs="+", action="extend", metavar="TIME=N", help=text)
@@ -116,7 +130,11 @@ def _add_analysis(run: argparse.ArgumentParser) -> None:
     group = run.add_argument_group("analysis")
     add = group.add_argument
     add("--groupby", default="meta_clone", metavar="COLUMN", help="a clone-level column (meta-clones)")
-    add("--resolution", type=float, metavar="X", help="higher gives more meta-clones (1)")
+    add("--likelihood", choices=("clones", "totals"), help="fit single clones, or each group's totals (clones)")
+    add("--n-types", type=_at_least(1), metavar="N", help="types of clones (chosen from the data)")
+    add("--n-founders", type=float, metavar="N", help="barcoded cells, if you know how many")
+    add("--resolution", type=float, metavar="X", help="find meta-clones by Leiden clustering; higher gives more")
+    add("--against", "--reference", metavar="NAME", help="the control group or arm (all pairs)")
     add("--mode", choices=("smooth", "constant", "neural"), default="smooth", help="how rates vary in time (smooth)")
     add("--start-time", default="0", metavar="TIME", help="the time of barcoding (0)")
     add("--replicate-key", metavar="COLUMN", help="mice or wells, to resample instead of clones")
