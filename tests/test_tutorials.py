@@ -71,6 +71,13 @@ def test_barcodes_to_clones():
     assert scores["min_umis=2"]["cells with a clone"] > 0.9 * scores["truth"]["cells with a clone"]
 
 
+def test_drug_experiment():
+    made = run("5_drug_experiment")
+    treated = made["turnover"].query("arm == 'drug' and group == '0'")
+    assert treated[["division", "death"]].to_numpy() == pytest.approx(np.array([[0.8, 0.9]]), abs=0.25)
+    assert (made["adata"].var["primed_fate"][made["genes"]["gene"]] == "resistant").all()
+
+
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebook_has_no_outputs_and_shows_the_public_data(notebook):
     assert not any(cell["outputs"] or cell["execution_count"] for cell in cells(notebook, "code"))
