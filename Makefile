@@ -12,7 +12,7 @@ REQUIREMENTS := pyproject.toml $(wildcard constraints*.txt)
 # Test workers already fill the cores; threads within them would only compete.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 
-.PHONY: demo test docs lint
+.PHONY: demo test docs tutorials lint
 
 demo: $(VENV)/.installed
 	$(BIN)/clades demo
@@ -22,6 +22,9 @@ test: $(VENV)/.installed-dev
 
 docs: $(VENV)/.installed-dev
 	$(BIN)/sphinx-build -W --keep-going -b html docs docs/_build/html
+
+tutorials: $(VENV)/.installed-dev
+	$(BIN)/python docs/run_tutorials.py tutorials/*.ipynb
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

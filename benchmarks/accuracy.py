@@ -16,8 +16,11 @@ def recovery(table, truth="truth"):
     return float((100 * (1 - error / table.groupby("time")[truth].sum())).mean())
 
 
-def held_out_recovery(**options):
-    """Fit alternate clones of each of the paper's meta-clones and predict the others, both ways."""
+def held_out_recovery(source="predicted", **options):
+    """Fit alternate clones of each of the paper's meta-clones and predict the others, both ways.
+
+    ``source="observed"`` copies the fitted half's own counts instead, which needs no model.
+    """
     paper = pd.read_csv(DATA / "cord_blood" / "meta_clones.csv", index_col="clone")["clades_meta_clone"]
     is_odd = paper.groupby(paper).cumcount() % 2 == 1
     tables = []
@@ -32,7 +35,7 @@ def held_out_recovery(**options):
     scores = []
     for (_, trained), (test, per_clone) in (tables, tables[::-1]):
         clones = (test["predicted"] / per_clone["predicted"]).groupby(test["group"]).transform("median")
-        scores.append(recovery(test.assign(predicted=trained["predicted"] * clones), truth="observed"))
+        scores.append(recovery(test.assign(predicted=trained[source] * clones), truth="observed"))
     return float(np.mean(scores))
 
 
@@ -76,6 +79,7 @@ def rate_error(seeds, varying=False, cells=simulated.WELL_SAMPLED, **options):
 
 
 if __name__ == "__main__":
+    print(f"held-out cord-blood clones, by copying the other half  {held_out_recovery('observed'):.1f}")
     for mode in ("smooth", "constant"):
         print(f"mode={mode}")
         print(f"  held-out cord-blood clones     {held_out_recovery(mode=mode):.1f}")

@@ -8,8 +8,8 @@ import clades as cl
 def report(title, adata, pair=None):
     table = cl.get.comparisons(adata).query("supported")
     rows = table if pair is None else table[table[["group1", "group2"]].isin(pair).all(axis=1)]
-    print(f"\n{title}: {(rows['pval_adj'] < 0.05).sum()} of {len(rows)} supported rates differ at FDR 0.05")
-    print(f"All pairs: {(table['pval_adj'] < 0.05).sum()} of {len(table)}")
+    print(f"\n{title}: {rows['called'].sum()} of {len(rows)} supported rates are called different")
+    print(f"All pairs: {table['called'].sum()} of {len(table)}")
     print(rows.nsmallest(8, "pval").drop(columns="supported").to_string(index=False, float_format="{:.3g}".format))
     print(cl.get.heterogeneity(adata).round(3).to_string(index=False), flush=True)
 

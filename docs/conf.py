@@ -21,12 +21,9 @@ exclude_patterns = ["_build", "_templates", "benchmarks/*"]  # the fragments are
 myst_enable_extensions = ["amsmath", "colon_fence", "dollarmath"]
 myst_heading_anchors = 3
 
-# Sphinx reads nothing outside this folder. `-D nb_execution_mode=force` shows the tutorials with their outputs.
+# Sphinx reads nothing outside this folder. The tutorials come with their outputs, from `make tutorials`.
 shutil.copytree(DOCS.parent / "tutorials", DOCS / "generated" / "tutorials", dirs_exist_ok=True)
 nb_execution_mode = "off"
-nb_execution_in_temp = True
-nb_execution_timeout = 600
-nb_output_stderr = "remove"
 
 autodoc_typehints = "none"
 autodoc_default_options = {"members": True}
