@@ -96,7 +96,7 @@ cl.tl.simulate(adata)
 # %% pl.realisation
 cl.pl.realisation(adata)
 # %% pl.commitment
-cl.pl.commitment(adata, by_fate=True)
+cl.pl.commitment(adata, threshold=0.8, by_fate=True)
 # %% pl.divisions
 cl.pl.divisions(adata)
 # %% pl.fate_probabilities

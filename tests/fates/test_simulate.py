@@ -205,3 +205,14 @@ def test_bad_arguments_change_nothing(fitted, options, message):
     with pytest.raises(ValueError, match=message):
         cl.tl.simulate(fitted, **options)
     assert (list(fitted.obsm), list(fitted.obs), list(fitted.uns["clades"])) == before
+
+
+def test_trials_of_mixed_types_and_paces_match_the_backward_equations():
+    late_rates = [("b", 0.55), ("c", 0.05)]
+    rates = {name: {"A": 0.9, ("A", "B"): {0: 0.02, 6: late}, ("A", "C"): 0.6 - late} for name, late in late_rates}
+    adata = cl.datasets.simulate(rates=rates, n_clones=400, pace=0.3, death=0.2, n_genes=0)
+    cl.tl.meta_clones(adata, n_types=2)
+    cl.tl.fit_rates(adata, n_jobs=1)
+    cl.tl.simulate(adata, n_trials=10_000, min_cells=1, death={"C": 0.5}, n_jobs=1)
+    fates = cl.get.fates(adata)
+    np.testing.assert_allclose(fates["probability"], fates["reached"], atol=0.02)
