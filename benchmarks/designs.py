@@ -172,7 +172,7 @@ PARTS = {part.__name__: part for part in (drug, no_effect, seen_once, balance, i
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS))
-    parser.add_argument("--seeds", type=int, nargs=2, default=(100, 105))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(100, 103))
     args = parser.parse_args()
     for name in args.parts:
         rows = [{"case": case, **found} for seed in range(*args.seeds) for case, found in PARTS[name](seed)]
