@@ -54,6 +54,15 @@ def test_every_form_gives_each_dish_its_factor(factors, reopen):
     assert list(cl.get.scale_factors(adata)) == ["arm", "time", "scale_factor"]
 
 
+def test_the_split_may_precede_time_zero():
+    adata = split()
+    adata.obs["day"] -= 4
+    cl.pp.setup(adata)
+    cl.pp.arms(adata, key="arm", split_time=-2)
+    cl.pp.scale_factors(adata, {"pre": {-2: 4}, "ctrl": {0: 10}, "drug": {0: 5, 2: 20}})
+    assert cl.get.scale_factors(adata)["arm"].tolist() == ["", "ctrl", "drug", "drug"]
+
+
 def test_samples_and_arms_nest():
     adata, one = split(["x", "y"]), {2: 4, "ctrl": {4: 10}, "drug": {4: 5, 6: 20}}
     cl.pp.scale_factors(adata, {"x": one, "y": one | {"ctrl": {4: 30}}})

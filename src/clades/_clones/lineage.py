@@ -19,6 +19,10 @@ class Arms:
     names: Labels
     shares: Floats  # of the replated cells
 
+    def is_after(self, times: Floats) -> Bools:
+        """Whether times that a user typed, perhaps rounded, follow the split."""
+        return (times > self.split_time) & ~np.isclose(times, self.split_time, 1e-6, 0)
+
 
 @dataclass(frozen=True)
 class CloneCounts:

@@ -128,7 +128,7 @@ class Problem:
         In a tissue in balance, the clones that are left grow in proportion to time, by one cell for each division.
         """
         data = self.data
-        if self.scale is None or self.smallest > 1:
+        if self.scale is None or self.smallest > 1 or data.arms is not None:
             return 0.0
         sizes = data.matrix @ np.repeat(np.eye(len(self.scale)), len(data.states), axis=0)
         present, elapsed = (sizes > 0).sum(axis=0), data.library_time - self.options.start_time

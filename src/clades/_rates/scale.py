@@ -35,7 +35,7 @@ class Amounts:
         if self.arm is not None:
             rows &= np.isin(self.arm, (EVERY_SAMPLE, data.library_arm_name[library]))
         if data.arms is not None:
-            rows &= (self.time > data.arms.split_time * (1 + 1e-6)) == (data.library_dish[library] > 0)
+            rows &= data.arms.is_after(self.time) == (data.library_dish[library] > 0)
         return rows
 
     def by_state(self, data: CloneCounts, what: str, field: Field = "value") -> Floats:

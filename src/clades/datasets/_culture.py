@@ -105,9 +105,9 @@ class Culture:
                     "put back. Raise `scale_factors`, or change `replated` or `remove_sequenced`."
                 )
             left *= back.clip(min=1e-300) if destroys else 1
-        by_place = (np.repeat(one, len(self.truth.network.states), axis=1) for one in (sequenced, kept.clip(min=0)))
+        sequenced, kept = np.repeat([sequenced, kept.clip(min=0)], len(self.truth.network.states), axis=2)
         split = (int(np.searchsorted(stops, self.split_time)), self.shares) if is_split else ()
-        return Schedule.of(stops, *by_place, destroys, *split)  # type: ignore[arg-type,call-arg]
+        return Schedule.of(stops, sequenced, kept, destroys, *split)
 
     def sequence(
         self,

@@ -16,7 +16,7 @@ from .._clones.lineage import CloneCounts
 from .._rates.scale import EVERY_SAMPLE, Amounts
 from .._store import layout
 from .._tables.amounts import read_amounts
-from .._types import Data
+from .._types import Bools, Data
 
 ByTime: TypeAlias = Mapping[Any, Any] | pd.Series | pd.DataFrame | str | os.PathLike[str]
 Row = tuple[Any, ...]  # labels, then the time and the number
@@ -32,7 +32,7 @@ def amounts(adata: Data, data: CloneCounts, name: str, source: ByTime) -> Amount
     for at, row, number in zip(table["time"], rows, table["value"], strict=True):
         if not 0 < number < np.inf:
             raise ValueError(f"`{name}` must be a positive number at every time, but is {row[-1]!r} at time {at:g}.")
-    is_early = table["time"] <= (-np.inf if data.arms is None else data.arms.split_time * (1 + 1e-6))
+    is_early = np.zeros(len(rows), dtype=bool) if data.arms is None else ~data.arms.is_after(table["time"].to_numpy())
     table[["sample", "arm", "state"]] = [
         _placed(data, name, row[:-2], early) for row, early in zip(rows, is_early, strict=True)
     ]
@@ -94,7 +94,7 @@ def _placed(data: CloneCounts, name: str, labels: Row, is_early: bool) -> list[s
     return [placed.get(axis, EVERY_SAMPLE) for axis in axes]
 
 
-def _with_one_first_dish(table: pd.DataFrame, is_early: pd.Series, name: str, split_time: float) -> pd.DataFrame:
+def _with_one_first_dish(table: pd.DataFrame, is_early: Bools, name: str, split_time: float) -> pd.DataFrame:
     """Numbers up to the split may be repeated under every arm."""
     is_shared = table["arm"] == EVERY_SAMPLE
     if name == "replated" and (~is_shared & np.isclose(table["time"], split_time)).any():
