@@ -32,6 +32,7 @@ def test_a_library_is_one_dish_at_one_time(reopen):
     assert counts.library_time.tolist() == [2, 4, 4, 6]
     assert counts.library_arm_name.tolist() == ["", "ctrl", "drug", "drug"]
     assert counts.matrix.toarray().tolist() == [[1, 1, 1, 1], [1, 1, 0, 0]]
+    assert cl.get.clone_counts(split())["arm"].fillna("").tolist() == ["", "ctrl", "drug", "drug", "", "ctrl"]
     assert counts.arms.shares.tolist() == [0.3, 0.6]
 
 

@@ -90,20 +90,23 @@ def clone_counts(adata: Data, *, groupby: str | None = None) -> pd.DataFrame:
 
     Returns
     -------
-    A row for each count above zero: ``clone``, ``time``, ``state`` and ``cells``.
+    A row for each count above zero: ``clone``, ``time``, ``state`` and ``cells``. A split culture adds ``arm``, which
+    is missing up to the split.
     """
     cells = _store.lineage(adata)
     counts = cells.counts()
-    entries = counts.by_time().tocoo()
-    time, state = np.divmod(entries.col, len(counts.states))
+    entries = counts.matrix.tocoo()
+    library, state = np.divmod(entries.col, len(counts.states))
     table = pd.DataFrame(
         {
             "clone": counts.clones[entries.row],
-            "time": counts.times[time],
+            "time": counts.library_time[library],
             "state": counts.states[state],
             "cells": _whole_if_possible(entries.data),
         }
     )
+    if counts.arms is not None:
+        table.insert(1, "arm", np.array([None, *counts.arms.names])[counts.library_dish[library]])
     if groupby is None:
         return table
     if groupby == layout.META_CLONE and groupby not in adata.obs:

@@ -185,6 +185,8 @@ def _grouped_counts(adata: Data, groupby: str) -> tuple[pd.DataFrame, pd.Index, 
     table = get.clone_counts(adata, groupby=groupby)
     if table.empty:
         raise ValueError(f"No clone has a group in {groupby!r}, so there is nothing to draw.")
+    if "arm" in table:
+        table = table.groupby(["group", "clone", "time", "state"], sort=False, as_index=False)["cells"].sum()
     labels = group_labels(adata, groupby, table["group"].unique())
     table = table.sort_values("group", key=pd.Index(list(labels)).get_indexer, kind="stable")
     return table, pd.Index(states_in_order(adata, _store.lineage(adata).states)), labels
