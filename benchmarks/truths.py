@@ -30,4 +30,4 @@ def random_rates(rng, n_types):
 def experiment(seed, n_types, kind, n_founders=3000, **options):
     rates = random_rates(np.random.default_rng([seed, n_types]), n_types)
     options = {"rates": rates, "n_clones": n_founders // n_types, "scale_factors": SCALE} | KINDS[kind] | options
-    return cl.datasets.simulate(n_genes=0, unbarcoded=0, rng=seed, **options)
+    return cl.datasets.simulate(n_genes=0, unbarcoded=0, **{"rng": seed} | options)
