@@ -10,7 +10,7 @@ import numpy as np
 from .._branching.observed import as_experiment, seen_clones
 from .._clones.lineage import CloneCounts
 from .._mixture import draws, models, stages
-from .._mixture.fitting import Fitted, optimise
+from .._mixture.fitting import Fitted, likeliest_variances, optimise
 from .._mixture.posterior import Clones
 from .._mixture.problem import MAX_FILTER, Problem
 from .._mixture.results import Reading, problem_of
@@ -89,7 +89,8 @@ class SingleClones:
         problem = _as_fitted(fit, experiment)
         problem = problem if fit.are_types else _grouped(problem, experiment)
         space, n_types = Space(problem, Freedom(shifts=fit.types.are_shifted)), fit.types.memberships.shape[1]
-        fitted = stages.settle(stages.resumed(fit, space, stages.close_clones(problem, n_types, rng)))
+        fitted = stages.resumed(fit, space, stages.close_clones(problem, n_types, rng))
+        fitted = fitted.under(likeliest_variances(fitted, repeats=8))
         by_group = np.repeat(np.arange(problem.n_groups)[:, None], n_types, axis=1)
         reading = Reading(fitted, by_group if fit.types.group is None else fit.types.group[None], fit.types.memberships)
         centre = models.as_profiles(space, models.rates_of(fit, problem))

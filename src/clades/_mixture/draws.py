@@ -33,7 +33,9 @@ def steps(fitted: Fitted, replicates: Replicates | None, seeds: list[np.random.S
         pulls.append(
             rng.standard_normal(len(deviations)) / deviations + rng.standard_normal(len(constraints)) @ constraints
         )
-    gradients = scores.summed(np.array(weights) @ clones.patterns.of_clones, clones.problem.n_groups) + pulls
+    totals, n_groups, weight = clones.totals, clones.problem.n_groups, np.array(weights)
+    gradients = scores.summed(weight @ clones.patterns.of_clones, n_groups) + pulls
+    gradients += fitted.total_scores.summed(weight @ totals.patterns.of_clones / totals.dispersion, n_groups)
     return linalg.cho_solve((fitted.factor(), True), gradients.T, check_finite=False).T
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -39,27 +40,30 @@ class Fitted:
 
     @cached_property
     def scores(self) -> Scores:
-        return self.posterior.scores()
+        return self.posterior.scores(self.clones.patterns, self.clones.apart)
+
+    @cached_property
+    def total_scores(self) -> Scores:
+        return self.posterior.scores(self.clones.totals.patterns, self.clones.totals_apart)
 
     @cached_property
     def information(self) -> Floats:
         """The curvature of minus the log likelihood, from the spread of the clones' own gradients."""
         scores, counts, constraints = self.scores, self.clones.counts, self.posterior.constraints()
-        root, n_shared, n_own = np.sqrt(counts)[:, None], scores.shared.shape[1], scores.shift.shape[1]
-        shared, shift = (scores.shared - counts @ scores.shared / counts.sum()) * root, scores.shift * root
         information = constraints.T @ constraints
-        information[:n_shared, :n_shared] += shared.T @ shared
-        bounds = np.searchsorted(scores.group, np.arange(len(self.theta.shift) + 1))
-        for group, rows in enumerate(map(slice, bounds, bounds[1:])):
-            own = slice(n_shared + group * n_own, n_shared + (group + 1) * n_own)
-            information[own, own] += shift[rows].T @ shift[rows]
-            information[own, :n_shared] += (across := shift[rows].T @ shared[rows])
-            information[:n_shared, own] += across.T
+        scores._replace(shared=scores.shared - counts @ scores.shared / counts.sum()).add_squares(counts, information)
+        self.total_scores.add_squares(self.posterior.expected_totals / self.clones.totals.dispersion, information)
         return information
 
-    def factor(self, variances: Theta | None = None) -> Floats:
+    def under(self, variances: Theta) -> Fitted:
+        """The same parameters under another prior, with all that was worked out for them."""
+        other = copy(self)
+        vars(other)["variances"] = variances
+        return other
+
+    def factor(self) -> Floats:
         """The lower Cholesky factor of the posterior's precision."""
-        precision = self.information + np.diag(1 / (variances or self.variances).flat())
+        precision = self.information + np.diag(1 / self.variances.flat())
         return linalg.cholesky(precision, lower=True, overwrite_a=True, check_finite=False)
 
 
@@ -71,21 +75,26 @@ def optimise(start: Fitted, tolerance: float, rounds: int, *, unless_converged: 
             fitted.converged or fitted.iterations >= start.space.problem.options.max_iterations
         ):
             break
-        fitted = _climb(fitted, fitted.factor(), tolerance)
+        fitted = _climb(fitted, tolerance)
     return fitted
 
 
-def with_new_variances(fitted: Fitted, tolerance: float, repeats: int = 4) -> Fitted:
-    """Choose the prior's variances by the marginal likelihood of a quadratic at ``fitted``, and climb again."""
+def with_new_variances(fitted: Fitted, tolerance: float) -> Fitted:
+    """Choose the prior's variances anew, and climb again."""
+    return _climb(fitted.under(likeliest_variances(fitted)), tolerance)
+
+
+def likeliest_variances(fitted: Fitted, repeats: int = 4) -> Theta:
+    """Those with the highest marginal likelihood, if the log likelihood is the quadratic that it is near ``fitted``."""
     theta, variances, space = fitted.theta, fitted.variances, fitted.space
-    pull = fitted.information @ theta.flat() + theta.flat() / variances.flat()
+    pull = fitted.information @ theta.flat() + fitted.posterior.value_and_gradient()[1]
     n_weights = theta.shift.shape[1] - len(space.shift.basis)
     weights = {"first": GROUP_WEIGHT[0] ** 2, "resting": GROUP_WEIGHT[1] ** 2, "family": -2}
     shift = space.shift._replace(
         **{n: np.append(getattr(space.shift, n), np.full(n_weights, v)) for n, v in weights.items()}
     )
     for _ in range(repeats):
-        inverse = linalg.lapack.dtrtri(fitted.factor(variances), lower=True, overwrite_c=True)[0]
+        inverse = linalg.lapack.dtrtri(fitted.under(variances).factor(), lower=True, overwrite_c=True)[0]
         squares = theta.like((inverse.T @ (inverse @ pull)) ** 2)
         known = theta.like((1 - np.einsum("ij,ij->j", inverse, inverse) / variances.flat()).clip(0, 1))
         variances = variances._replace(
@@ -93,7 +102,7 @@ def with_new_variances(fitted: Fitted, tolerance: float, repeats: int = 4) -> Fi
             own=_revised(space.own, variances.own, squares.own, known.own, pooled=True),
             shift=_revised(shift, variances.shift, squares.shift, known.shift),
         )
-    return _climb(replace(fitted, variances=variances), fitted.factor(variances), tolerance)
+    return variances
 
 
 def _revised(components: Components, variances: Floats, squares: Floats, known: Floats, pooled: bool = False) -> Floats:
@@ -112,9 +121,9 @@ def _revised(components: Components, variances: Floats, squares: Floats, known: 
     return revised
 
 
-def _climb(start: Fitted, factor: Floats, tolerance: float) -> Fitted:
+def _climb(start: Fitted, tolerance: float) -> Fitted:
     """L-BFGS from a known curvature, with steps that stay within reach of the prior."""
-    precision = 1 / start.variances.flat()
+    factor, precision = start.factor(), 1 / start.variances.flat()
 
     def evaluate(point: Floats) -> tuple[float, Floats]:
         value, gradient = Posterior(start.space, start.clones, start.theta.like(point)).value_and_gradient()

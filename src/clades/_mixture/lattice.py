@@ -37,6 +37,11 @@ class Lattice(NamedTuple):
     whole: Ints  # patterns × starts: the node of the whole pattern, or -1
     is_filter: bool  # whether the answer is the chance of more cells than the pattern has
 
+    @property
+    def work(self) -> int:
+        """Of one step of the recursion, in pairs."""
+        return len(self.pairs) + 5 * len(self.single)
+
 
 def of_patterns(course: Course, patterns: Patterns, n_parts: int) -> Lattice:
     """Neighbouring patterns of one unit and one ``q`` share a batch, until they have about ``n_parts`` together."""

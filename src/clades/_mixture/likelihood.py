@@ -70,7 +70,7 @@ def solve(course: Course, lattice: Lattice, tables: Tables, n_types: int, counts
         tape = aligned(recursion.tape_length(course, n_nodes[batches].max(), n_blocks, n_out))
         recursion.solve(course, lattice, tables, counts, batches, tape, out)
 
-    size = (len(lattice.pairs) + 5 * len(lattice.single)) * len(course.length) * n_blocks
+    size = lattice.work * len(course.length) * n_blocks
     side_by_side(work, min(len(n_nodes), 1 + size // WORK_IN_A_TASK))
     return out
 

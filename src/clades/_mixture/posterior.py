@@ -12,11 +12,13 @@ from scipy import sparse
 
 from .._types import Floats, Ints
 from . import lattice
+from .course import Course
 from .likelihood import solve, tabulate
 from .patterns import Patterns, thin
 from .problem import Problem
 from .recursion import FLOOR, Results, Tables
 from .space import Rates, Space, Theta
+from .totals import NEXT_TO_NONE, Totals
 
 SHARED_BATCH = 800  # parts of patterns; larger batches share more, until their tape outgrows the processor's cache
 SCORED_AT_ONCE = 1_000
@@ -59,9 +61,19 @@ class Clones:
 
     @cached_property
     def apart(self) -> list[lattice.Lattice]:
-        """A batch for each pattern, which gives each its own gradient."""
-        pieces = np.split(np.arange(len(self.counts)), np.arange(SCORED_AT_ONCE, len(self.counts), SCORED_AT_ONCE))
-        return [lattice.of_patterns(self.course, self.patterns.take(rows), 1) for rows in pieces]
+        return _apart(self.course, self.patterns)
+
+    @cached_property
+    def totals(self) -> Totals:
+        return Totals.of(self.problem)
+
+    @cached_property
+    def shared_totals(self) -> lattice.Lattice:
+        return lattice.of_patterns(self.course, self.totals.patterns, SHARED_BATCH)
+
+    @cached_property
+    def totals_apart(self) -> list[lattice.Lattice]:
+        return _apart(self.course, self.totals.patterns)
 
     def tables(self, rates: Rates, sequenced: Floats, kept: Floats) -> Tables:
         """``sequenced`` is libraries × states, and ``kept`` is by library."""
@@ -86,6 +98,12 @@ class Clones:
         return float(self.counts @ np.log(chance) - self.in_unit @ np.log(seen))
 
 
+def _apart(course: Course, patterns: Patterns) -> list[lattice.Lattice]:
+    """A batch for each pattern, which gives each its own gradient."""
+    pieces = np.split(np.arange(len(patterns.unit)), np.arange(SCORED_AT_ONCE, len(patterns.unit), SCORED_AT_ONCE))
+    return [lattice.of_patterns(course, patterns.take(rows), 1) for rows in pieces]
+
+
 class Scores(NamedTuple):
     """Gradients of single terms of the log likelihood, whose squares sum to its curvature."""
 
@@ -99,6 +117,18 @@ class Scores(NamedTuple):
         bounds = np.searchsorted(self.group, np.arange(n_groups + 1))
         shifts = (weights[:, a:b] @ self.shift[a:b] for a, b in pairwise(bounds))
         return np.hstack([weights @ self.shared, *shifts])
+
+    def add_squares(self, weights: Floats, matrix: Floats) -> None:
+        """Add the weighted outer products of the terms' gradients to a ``matrix`` of parameters × parameters."""
+        root, n_shared, n_own = np.sqrt(weights)[:, None], self.shared.shape[1], self.shift.shape[1]
+        shared, shift = self.shared * root, self.shift * root
+        matrix[:n_shared, :n_shared] += shared.T @ shared
+        bounds = np.searchsorted(self.group, np.arange(self.group[-1] + 2))
+        for group, rows in enumerate(map(slice, bounds, bounds[1:])):
+            own = slice(n_shared + group * n_own, n_shared + (group + 1) * n_own)
+            matrix[own, own] += shift[rows].T @ shift[rows]
+            matrix[own, :n_shared] += (across := shift[rows].T @ shared[rows])
+            matrix[:n_shared, own] += across.T
 
 
 class Posterior:
@@ -115,27 +145,28 @@ class Posterior:
         self.seen = self.filter.chances.sum(axis=1).clip(min=FLOOR)  # by unit
 
     def value_and_gradient(self) -> tuple[float, Floats]:
-        clones, batches = self.clones, self.clones.shared
-        found = self._solve(batches, clones.counts)
-        chance = found.chances.sum(axis=1) + FLOOR
+        clones = self.clones
+        of_totals, by_log_total = clones.totals.term(self.expected_totals)
+        chance, of_patterns = self._by_unit(clones.shared, clones.counts)
+        by_unit = [a + b for a, b in zip(of_patterns, self._by_unit(clones.shared_totals, by_log_total)[1], strict=True)]
         miss, by_log_seen = self._founders()
-        value = clones.counts @ np.log(chance) - clones.in_unit @ np.log(self.seen) - miss**2 / 2
-        shares = np.add.reduceat(found.chances * (clones.counts / chance)[:, None], batches.first_pattern[:-1])
-        first = np.searchsorted(batches.unit, np.arange(len(self.seen)))
-        by_unit = [np.add.reduceat(part, first) for part in (shares, *found[1:])]
-        shared, shift = self._by_parameter(
-            self._less_filter(by_unit, slice(None), clones.in_unit + miss * by_log_seen), slice(None)
-        )
-        gradient = np.append(
-            shared.sum(axis=0), np.add.reduceat(shift, np.searchsorted(clones.group, np.arange(self.problem.n_groups)))
-        )
-        excess, slopes = self._wrong_signs()
+        times = clones.in_unit + miss * by_log_seen + np.bincount(clones.totals.patterns.unit, by_log_total)
+        shared, shift = self._by_parameter(self._less_filter(by_unit, slice(None), times), slice(None))
+        first = np.searchsorted(clones.group, np.arange(self.problem.n_groups))
+        gradient, (excess, slopes) = np.append(shared.sum(axis=0), np.add.reduceat(shift, first)), self._wrong_signs()
         gradient[: shared.shape[1]] -= excess @ slopes
-        return float(value - excess @ excess / 2), gradient
+        value = clones.counts @ np.log(chance) - clones.in_unit @ np.log(self.seen) + of_totals
+        return float(value - (miss**2 + excess @ excess) / 2), gradient
 
-    def scores(self) -> Scores:
+    @cached_property
+    def expected_totals(self) -> Floats:
+        clones, unit = self.clones, self.clones.totals.patterns.unit
+        mean = self._solve(clones.shared_totals, None).chances.sum(axis=1) / NEXT_TO_NONE
+        return mean * (clones.in_unit / self.seen)[unit]
+
+    def scores(self, patterns: Patterns, apart: list[lattice.Lattice]) -> Scores:
         pieces = []
-        for batches in self.clones.apart:
+        for batches in apart:
             found = self._solve(batches, np.ones(len(batches.unit)))
             shares = found.chances / (found.chances.sum(axis=1, keepdims=True) + FLOOR)
             by_pattern = self._less_filter([shares, *found[1:]], batches.unit, np.ones(len(shares)))
@@ -143,7 +174,7 @@ class Posterior:
                 (*self._by_parameter(by_pattern, batches.unit), found.chances / self.seen[batches.unit, None])
             )
         shared, shift, chances = map(np.concatenate, zip(*pieces, strict=True))
-        return Scores(shared, shift, self.clones.group[self.clones.patterns.unit], chances)
+        return Scores(shared, shift, self.clones.group[patterns.unit], chances)
 
     def by_being_seen(self) -> Floats:
         """Units × types × own parameters: the derivatives of each type's log chance of being seen."""
@@ -160,8 +191,16 @@ class Posterior:
         parts = self._less_filter([0.0] * 3, slice(None), -np.ones(len(self.seen)))
         return Scores(*self._by_parameter(parts, slice(None)), self.clones.group, self.filter.chances)
 
-    def _solve(self, batches: lattice.Lattice, counts: Floats) -> Results:
+    def _solve(self, batches: lattice.Lattice, counts: Floats | None) -> Results:
         return solve(self.clones.course, batches, self.tables, self.n_types, counts)
+
+    def _by_unit(self, batches: lattice.Lattice, counts: Floats) -> tuple[Floats, list[Floats]]:
+        """Each pattern's chance, and each unit's derivatives of its sum of ``counts`` × log chance."""
+        found = self._solve(batches, counts)
+        chance = found.chances.sum(axis=1) + FLOOR
+        shares = np.add.reduceat(found.chances * (counts / chance)[:, None], batches.first_pattern[:-1])
+        first = np.searchsorted(batches.unit, np.arange(len(self.seen)))
+        return chance, [np.add.reduceat(part, first) for part in (shares, *found[1:])]
 
     def _founders(self) -> tuple[float, Floats]:
         """By how many errors the founders miss the number given, or pass the likely one; and the derivatives of that

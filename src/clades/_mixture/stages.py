@@ -20,7 +20,9 @@ from .space import Freedom, Space
 
 ROUGH = Detail(n_cells=5, n_thinnings=1, events_in_a_step=1.0)
 CLOSE = [Detail(*cells, 0.5) for cells in ((8, 6), (7, 6), (7, 4), (6, 4), (6, 3), (6, 2), (6, 1), (5, 1), (4, 1))]
-WORK = 6e7  # of one gradient in the close fit, in pairs × steps × types: about 50 ms on one core
+WORK = 1.5e7  # of one gradient in the close fit, in pairs × steps × passes: about 50 ms on one core
+ROUGH_WORK = 1.1e6
+TYPES_IN_A_PASS = 3
 MOST_SEARCHED = 6_000  # clones
 FINE = 0.02  # tolerance in log likelihood: a step of a fifth of a standard error
 ROUGH_TOLERANCE = 0.2
@@ -49,14 +51,19 @@ def rough_clones(problem: Problem, rng: np.random.Generator) -> Clones:
     """Of very many clones, a sample is enough to find the types."""
     group = problem.group.copy()
     group[rng.permutation(problem.clones)[MOST_SEARCHED:]] = -1
-    return Clones.thinned(replace(problem, group=group), _no_smaller(ROUGH, problem), rng)
+    return _within(ROUGH_WORK, [replace(ROUGH, n_cells=n) for n in (7, 6, 5)], replace(problem, group=group), 1, rng)
 
 
 def close_clones(problem: Problem, n_types: int, rng: np.random.Generator, work: float | None = None) -> Clones:
+    return _within(work or WORK, CLOSE, problem, n_types, rng)
+
+
+def _within(work: float, details: list[Detail], problem: Problem, n_types: int, rng: np.random.Generator) -> Clones:
     """As much of each clone as the ``work`` allows."""
-    for detail in CLOSE:
+    for detail in details:
         clones = Clones.thinned(problem, _no_smaller(detail, problem), rng)
-        if (n_pairs(clones.patterns.cells) + 60).sum() * len(clones.course.length) * max(n_types, 3) <= (work or WORK):
+        most = work / len(clones.course.length) / -(-n_types // TYPES_IN_A_PASS)
+        if n_pairs(clones.patterns.cells).sum() / 3 <= most and clones.shared.work <= most:
             break
     return clones
 
