@@ -23,7 +23,9 @@ def auroc(real, other, seed):
     features = np.column_stack([both, *(both.T.groupby(level=level).sum().T for level in (0, 1)), both.sum(axis=1)])
     folds = StratifiedKFold(5, shuffle=True, random_state=seed)
     is_real = np.arange(len(both)) < len(real)
-    return cross_val_score(HistGradientBoostingClassifier(random_state=0), features, is_real, cv=folds, scoring="roc_auc").mean()
+    return cross_val_score(
+        HistGradientBoostingClassifier(random_state=0), features, is_real, cv=folds, scoring="roc_auc"
+    ).mean()
 
 
 def held_out(adata, seed, **options):

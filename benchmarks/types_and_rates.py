@@ -47,7 +47,11 @@ def rand_indices(adata, seed, kind):
     large = counts.sum(axis=1) >= 3
     found = adata.obs.groupby("clone", observed=True)["meta_clone"].first()[counts.index]
     training = clone_table(truths.experiment(seed, 2, kind, 20_000, rng=seed + 10**6))
-    guessed = HistGradientBoostingClassifier(random_state=0).fit(training[0].to_numpy(), training[1]).predict(counts.to_numpy())
+    guessed = (
+        HistGradientBoostingClassifier(random_state=0)
+        .fit(training[0].to_numpy(), training[1])
+        .predict(counts.to_numpy())
+    )
     return [adjusted_rand_score(truth[large], np.asarray(labels)[large]) for labels in (found, guessed)]
 
 
@@ -75,5 +79,9 @@ if __name__ == "__main__":
     cases = [(n, kind) for n in (1, 2, 3) for kind in truths.KINDS] * n_seeds
     rows = pd.DataFrame([trial(seed, *case) for seed, case in enumerate(cases, first)]).astype({"right": float})
     with pd.option_context("display.width", 200, "display.max_columns", 20, "display.precision", 3):
-        print(rows.drop(columns="kind").groupby("types").mean(), rows.drop(columns="types").groupby("kind").mean(), sep="\n")
+        print(
+            rows.drop(columns="kind").groupby("types").mean(),
+            rows.drop(columns="types").groupby("kind").mean(),
+            sep="\n",
+        )
         print(rows.mean(numeric_only=True).drop("types").to_frame("all").T)

@@ -90,7 +90,7 @@ class SingleClones:
         problem = problem if fit.are_types else _grouped(problem, experiment)
         space, n_types = Space(problem, Freedom(shifts=fit.types.are_shifted)), fit.types.memberships.shape[1]
         fitted = stages.resumed(fit, space, stages.close_clones(problem, n_types, rng))
-        fitted = fitted.under(likeliest_variances(fitted, repeats=8))
+        fitted = fitted.under(likeliest_variances(fitted, repeats=12))
         by_group = np.repeat(np.arange(problem.n_groups)[:, None], n_types, axis=1)
         reading = Reading(fitted, by_group if fit.types.group is None else fit.types.group[None], fit.types.memberships)
         centre = models.as_profiles(space, models.rates_of(fit, problem))

@@ -15,7 +15,7 @@ from .space import GROUP_WEIGHT, Components, Space, Theta
 
 STEPS_ON_ONE_CURVATURE = 20
 LONGEST_STEP = 1.5  # prior deviations, in any parameter
-TAILS = 3.0  # degrees of freedom of a component's variance about its family's: a few may be far larger than the rest
+TAILS = 2.0  # degrees of freedom of a component's variance about its family's: a few may be far larger than the rest
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def with_new_variances(fitted: Fitted, tolerance: float) -> Fitted:
     return _climb(fitted.under(likeliest_variances(fitted)), tolerance)
 
 
-def likeliest_variances(fitted: Fitted, repeats: int = 4) -> Theta:
+def likeliest_variances(fitted: Fitted, repeats: int = 6) -> Theta:
     """Those with the highest marginal likelihood, if the log likelihood is the quadratic that it is near ``fitted``."""
     theta, variances, space = fitted.theta, fitted.variances, fitted.space
     pull = fitted.information @ theta.flat() + fitted.posterior.value_and_gradient()[1]

@@ -25,7 +25,6 @@ SCORED_AT_ONCE = 1_000
 # A fault of the model gains more the more clones there are, so the price of unlikely founders rises with them too.
 CLONES_IN_A_FOLD = 10  # this many clones make an e-fold excess of founders one error
 FOUNDERS_ERROR = 0.05  # of the log of a number of barcoded cells that the user gives
-SIGN_ERROR = 0.05  # of a typical rate: how far growth may have the sign that the user rules out
 
 
 @dataclass(frozen=True)
@@ -148,7 +147,9 @@ class Posterior:
         clones = self.clones
         of_totals, by_log_total = clones.totals.term(self.expected_totals)
         chance, of_patterns = self._by_unit(clones.shared, clones.counts)
-        by_unit = [a + b for a, b in zip(of_patterns, self._by_unit(clones.shared_totals, by_log_total)[1], strict=True)]
+        by_unit = [
+            a + b for a, b in zip(of_patterns, self._by_unit(clones.shared_totals, by_log_total)[1], strict=True)
+        ]
         miss, by_log_seen = self._founders()
         times = clones.in_unit + miss * by_log_seen + np.bincount(clones.totals.patterns.unit, by_log_total)
         shared, shift = self._by_parameter(self._less_filter(by_unit, slice(None), times), slice(None))
@@ -216,10 +217,10 @@ class Posterior:
         return float(weight * miss), -weight * founders / founders.sum()
 
     def _wrong_signs(self) -> tuple[Floats, Floats]:
-        """By how many errors growth has a sign that the user rules out, and the derivatives of these numbers."""
+        """By how many errors growth has a sign that the user does not expect, and the derivatives of these numbers."""
         space, theta = self.space, self.theta
         profiles = space.centre + theta.common @ space.common.basis + theta.own @ space.own.basis
-        unit = -space.sign / SIGN_ERROR / np.sqrt(space.n_knots)
+        unit = -space.sign / np.sqrt(space.n_knots)
         excess = space.split(profiles)[1] * unit
         kind, knot, place = np.nonzero(excess > 0)
         by_profile = np.zeros((len(kind), self.n_types, space.size))

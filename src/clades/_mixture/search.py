@@ -129,7 +129,7 @@ def _price(fitted: Fitted) -> float:
         fitted.scores.shared[:, first:].reshape(len(counts), *own.shape) * deviation * np.sqrt(counts)[:, None, None]
     )
     strength = np.linalg.eigvalsh(scores.transpose(1, 2, 0) @ scores.transpose(1, 0, 2))
-    return max(float((strength / (1 + strength)).sum(axis=1).mean()), LEAST_GAIN * counts.sum())
+    return max(0.7 * float((strength / (1 + strength)).sum(axis=1).mean()), LEAST_GAIN * counts.sum())
 
 
 def _shares(fitted: Fitted) -> Floats:

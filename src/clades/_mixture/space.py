@@ -12,6 +12,7 @@ say little about, and it keeps both positive.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,31 +23,42 @@ from .._types import Bools, Floats, Ints
 from .problem import Problem
 
 # In multiples of the problem's typical rate. An end state has no way out.
-TYPICAL_EDGE, MOST_EDGE = 0.25, 3.0  # or as many moves in the shortest interval, if that is faster
+TYPICAL_EDGE, MOST_EDGE = 0.25, 4.0  # or as many moves in the shortest interval, if that is faster
 TURNOVER = {"usual": 0.3, "end": 0.1}
 MOST_TURNOVER = {"usual": 3.0, "end": 1.0}
-TYPICAL_SPREAD, MOST_SPREAD = 0.1, 0.4  # a wider spread would stand in for types
+TYPICAL_SPREAD, MOST_SPREAD = 0.1, 0.33  # a wider spread would stand in for types
+# How far growth may have a sign that the user does not expect. It is held firmly, unless the data clearly want it.
+FIRM_SIGN, CLEARLY_WRONG, LOOSE_SIGN = 0.04, 0.25, 0.3
 NOT_ROOT = -3.0  # log weight of the founders of another state
 
 # Prior deviations. A pair is a first guess that the data revise, and the value that they are drawn to.
 Deviation = float | tuple[float, float]
 COMMON: dict[str, dict[str, Deviation]] = {
-    "level": {"edges": 1.5, "all edges": 0.7, "growth": 0.5, "all growth": 0.5, "end growth": 0.2, "turnover": 0.4},
+    "level": {
+        "edges": (1.5, 0.8),
+        "all edges": 1.0,
+        "growth": (0.5, 0.2),
+        "all growth": 0.5,
+        "end growth": (0.3, 0.07),
+        "all end growth": 0.15,
+        "turnover": 0.3,
+        "all turnover": 0.4,
+    },
     "wave": {
-        "edges": (0.6, 0.1),
-        "all edges": (0.6, 0.1),
-        "growth": (0.3, 0.05),
-        "all growth": (0.3, 0.05),
-        "end growth": (0.1, 0.02),
+        "edges": (0.6, 0.04),
+        "all edges": (0.6, 0.04),
+        "growth": (0.3, 0.02),
+        "all growth": (0.3, 0.02),
+        "end growth": (0.3, 0.01),
     },
 }
 OWN: dict[str, dict[str, Deviation]] = {
-    "level": {"edges": (1.2, 0.5), "growth": (0.3, 0.1), "end growth": (0.1, 0.03), "turnover": 0.2},
-    "wave": {"edges": (0.3, 0.1), "all edges": (0.3, 0.1), "growth": (0.15, 0.05)},
+    "level": {"edges": (1.5, 0.25), "growth": (0.4, 0.05), "end growth": (0.2, 0.02), "turnover": 0.15},
+    "wave": {"edges": (0.4, 0.04), "all edges": (0.4, 0.04), "growth": (0.25, 0.02)},
 }
 SHIFT: dict[str, dict[str, Deviation]] = {
-    "level": {"edges": (0.7, 0.15), "growth": (0.2, 0.05), "end growth": (0.1, 0.03), "turnover": 0.15},
-    "wave": {"edges": (0.2, 0.04), "growth": (0.1, 0.02)},
+    "level": {"edges": (0.7, 0.1), "growth": (0.2, 0.03), "end growth": (0.1, 0.02), "turnover": 0.1},
+    "wave": {"edges": (0.2, 0.02), "growth": (0.1, 0.01)},
 }
 IN_ARM: dict[str, dict[str, Deviation]] = {
     "level": {"edges": (1.0, 0.3), "growth": (1.0, 0.5), "end growth": (0.5, 0.2), "turnover": 0.7},
@@ -127,7 +139,7 @@ class Space:
         ]
         starts = np.where(np.isin(problem.starts, graph.roots), 0, NOT_ROOT)
         self.centre = np.concatenate([*at_a_knot * self.n_knots, [logit(TYPICAL_SPREAD / MOST_SPREAD), 0], starts, [0]])
-        self.sign = np.tile(graph.progenitors.astype(float) - graph.terminal, n_dishes)
+        self.sign = np.tile(graph.progenitors.astype(float) - graph.terminal, n_dishes) / LOOSE_SIGN
 
         options, several_starts = problem.options, len(problem.starts) > 1
         pace = [(self.spread, 1.2), (self.spread + 1, 0.5)] * freedom.pace
@@ -140,6 +152,13 @@ class Space:
         self.own = self._components(OWN, freedom.waves, options.shrinkage, own)
         has_shifts = freedom.shifts and problem.n_groups > 1
         self.shift = self._components(SHIFT if has_shifts else {}, 1, options.shrinkage, [], in_arms=0.3 * has_shifts)
+
+    def with_firm_signs(self, profiles: Floats) -> Space:
+        """The space in which growth keeps its expected sign, wherever these profiles about do."""
+        sign, firm = np.sign(self.sign), copy(self)
+        is_wrong = (-sign * self.split(profiles)[1].mean(axis=(0, 2))).max(axis=0) > CLEARLY_WRONG
+        firm.sign = sign / np.where(is_wrong, LOOSE_SIGN, FIRM_SIGN)
+        return firm
 
     def prior(self, n_types: int) -> Theta:
         """The variances to begin with."""
@@ -206,11 +225,7 @@ class Space:
         in_arms: float = 1.0,
     ) -> Components:
         """``shrinkage`` and the options' ``smoothing``, where given, fix what the data would revise."""
-        order = np.arange(min(n_waves + 1, self.n_knots))
-        waves = (
-            np.cos(np.pi * np.outer(order, np.arange(self.n_knots) + 0.5) / self.n_knots)
-            / order.clip(min=1)[:, None] ** 2
-        )
+        waves = _waves(self.problem.knots)[: n_waves + 1]
         rows = []
         tables = [(table, None, 1.0), *((IN_ARM, arm, in_arms) for arm in range(1, self.problem.n_dishes) if in_arms)]
         for wave, shape in enumerate(waves):
@@ -246,3 +261,16 @@ class Space:
                 (np.arange(n_dishes) == arm) | (arm is None), member
             ).ravel()
             yield rates
+
+
+def _waves(knots: Floats) -> Floats:
+    """Level, trend, bend and so on, as polynomials that shrink with the square of their order.
+
+    Counts fix only a rate's integral between samples, and there is one knot more than intervals. The last wave would
+    be a zigzag that no count sees, so it is left out.
+    """
+    if len(knots) == 1:
+        return np.ones((1, 1))
+    position = (knots - knots[0]) / np.ptp(knots) + np.linspace(-1, 0, len(knots))
+    waves = np.linalg.qr(np.vander(position, max(len(knots) - 1, 2), increasing=True))[0].T
+    return waves / waves[:, :1] / np.arange(len(waves)).clip(min=1)[:, None] ** 2

@@ -20,7 +20,7 @@ from .space import Freedom, Space
 
 ROUGH = Detail(n_cells=5, n_thinnings=1, events_in_a_step=1.0)
 CLOSE = [Detail(*cells, 0.5) for cells in ((8, 6), (7, 6), (7, 4), (6, 4), (6, 3), (6, 2), (6, 1), (5, 1), (4, 1))]
-WORK = 1.5e7  # of one gradient in the close fit, in pairs × steps × passes: about 50 ms on one core
+WORK = 1e7  # of one gradient in the close fit, in pairs × steps × passes: about 30 ms on one core
 ROUGH_WORK = 1.1e6
 TYPES_IN_A_PASS = 3
 MOST_SEARCHED = 6_000  # clones
@@ -112,7 +112,7 @@ def barcoded(fitted: Fitted) -> Floats:
 
 def begin(space: Space, clones: Clones, profiles: Floats, dish: Floats) -> Fitted:
     theta = models.as_theta(space, profiles, dish)
-    return Fitted(space, clones, theta, space.prior(len(theta.own)))
+    return Fitted(space.with_firm_signs(profiles), clones, theta, space.prior(len(theta.own)))
 
 
 def resumed(fit: RateFit, space: Space, clones: Clones) -> Fitted:

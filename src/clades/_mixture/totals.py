@@ -33,10 +33,14 @@ class Totals:
     def of(cls, problem: Problem) -> Totals:
         data, (_, sample, unit) = problem.data, problem.units
         counts, (stop, places) = data.matrix[problem.clones].tocoo(), problem.library_places
-        is_measured = ((sample[:, None] == data.library_sample)[..., None] & (problem.measured > 0)).reshape(len(sample), -1)
+        is_measured = ((sample[:, None] == data.library_sample)[..., None] & (problem.measured > 0)).reshape(
+            len(sample), -1
+        )
         own_unit, column = np.nonzero(is_measured)
         number = np.cumsum(is_measured).reshape(is_measured.shape) - 1
-        of_clones = sparse.csr_array((counts.data, (counts.row, number[unit[counts.row], counts.col])), (len(unit), len(column)))
+        of_clones = sparse.csr_array(
+            (counts.data, (counts.row, number[unit[counts.row], counts.col])), (len(unit), len(column))
+        )
         cell: Ints = (stop[:, None] * problem.n_dishes * len(data.states) + places).ravel()[column]
 
         sizes, fewer = of_clones.sum(axis=1), np.arange(1, problem.smallest)
@@ -53,4 +57,6 @@ class Totals:
     def term(self, expected: Floats) -> tuple[float, Floats]:
         """Poisson's log likelihood over the dispersion, and its derivatives by the logs of ``expected``."""
         value = self.cells * np.log((expected + 1e-9) / (self.cells + 1e-9)) - expected + self.cells
-        return float((value / self.dispersion).sum()), (self.cells * expected / (expected + 1e-9) - expected) / self.dispersion
+        return float((value / self.dispersion).sum()), (
+            self.cells * expected / (expected + 1e-9) - expected
+        ) / self.dispersion

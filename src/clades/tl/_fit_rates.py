@@ -127,6 +127,10 @@ def fit_rates(
         raise ValueError(
             f'{what} needs the fit to single clones. Pass `likelihood="clones"`, without `penalties` or the like.'
         )
+    if n_founders is not None and n_founders < len(cells.clones):
+        raise ValueError(
+            f"`n_founders` ({n_founders:,g}) is fewer than the {len(cells.clones):,} clones. Count every barcoded cell."
+        )
     options = replace(options, likelihood=chosen)
     with _store.all_or_nothing(adata), threads(n_jobs):
         fit = fit_of(adata, cells, groupby, options, n_founders, rng, neural, device)
