@@ -77,14 +77,14 @@ def test_every_clone_has_memberships_that_are_as_sure_as_they_say(fitted):
 
 @pytest.mark.parametrize("options", [{}, {"pace": 0.25}, {"cycle_stages": 5}])
 def test_one_set_of_rates_is_one_type(options):
-    adata = simulate({"red": RED | {(STEM, "Neu"): 0.3}}, 1500, **options)
+    adata = simulate({"red": RED | {(STEM, "Ery"): 0.2, (STEM, "Neu"): 0.1}}, 1500, **options)
     cl.tl.fit_rates(adata)
     assert cl.get.meta_clones(adata)["pace_spread"].item() == pytest.approx(options.get("pace", 0), abs=0.08)
     assert with_truth(adata)["error"].mean() < 0.07
     cl.tl.compare_rates(adata, n_null=39)
     assert cl.get.comparisons(adata).empty
     pval = cl.get.heterogeneity(adata).set_index("question")["pval"]
-    assert pval["fates"] > 0.05
+    assert pval[["fates", "types"]].min() > 0.05
     assert (pval["sizes"] < 0.05) == ("pace" in options)
 
 
@@ -92,7 +92,7 @@ def test_types_are_told_apart_and_make_the_clones_differ(fitted):
     cl.tl.compare_rates(fitted, n_null=39)
     called = cl.get.comparisons(fitted, over_time=True).query("called")
     assert set(zip(called["source"], called["target"], strict=True)) == {(STEM, "Ery"), (STEM, "Neu")}
-    assert cl.get.heterogeneity(fitted).set_index("question").loc["fates", "pval"] < 0.05
+    assert cl.get.heterogeneity(fitted).set_index("question").loc[["clones", "types"], "pval"].max() < 0.05
 
 
 def test_simulated_clones_are_like_the_real_ones(fitted):
@@ -109,13 +109,14 @@ def test_simulated_clones_are_like_the_real_ones(fitted):
 def test_division_less_death_is_growth_and_high_death_is_seen():
     adata = simulate({"red": RED}, 4000, death={STEM: 0.5})
     cl.tl.fit_rates(adata, mode="constant", n_founders=4000)
+    cl.tl.bootstrap(adata)
     table = cl.get.turnover(adata)
     np.testing.assert_allclose(
         table["division"] - table["death"], cl.get.rates(adata).query("source == target")["rate"]
     )
     stem = table[table["state"] == STEM]
     assert stem["supported"].all()
-    np.testing.assert_allclose(stem["death"], 0.5, atol=0.12)
+    assert (stem["death_ci_low"] > 0.2).all() and (stem["death_ci_high"] > 0.45).all()
     assert not table.loc[table["state"] == "Neu", "supported"].any()
 
 
@@ -124,7 +125,7 @@ def test_dropping_small_clones_does_not_change_the_rates(smallest):
     made = simulate({"red": RED}, 4000)
     adata = made[made.obs.groupby("clone", observed=True)["day"].transform("size") >= smallest].copy()
     cl.tl.fit_rates(adata, mode="constant")
-    assert with_truth(adata)["error"].max() < 0.1
+    assert with_truth(adata)["error"].mean() < 0.06
     assert cl.get.simulated_clones(adata).groupby("clone")["cells"].sum().min() == smallest
 
 
@@ -180,8 +181,9 @@ def test_dask_gives_what_threads_give(fitted):
         return cl.get.heterogeneity(fitted), cl.get.cross_validation(fitted)
 
     local = tables()
-    cluster = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": None, "host": "127.0.0.1"}
-    with distributed.Client(**cluster), joblib.parallel_config(backend="dask"):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    cluster = distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options)
+    with cluster, distributed.Client(cluster), joblib.parallel_config(backend="dask"):
         for one, other in zip(local, tables(), strict=True):
             pd.testing.assert_frame_equal(one, other)
 

@@ -154,7 +154,7 @@ def test_the_patterns_own_gradients_sum_to_that_of_the_likelihood():
 
     def value(point):
         posterior = Posterior(space, clones, prior.like(point))
-        return clones.log_likelihood(posterior.rates, *posterior.sampling)
+        return clones.log_likelihoods(posterior.rates, *posterior.sampling).sum()
 
     scores = Posterior(space, clones, prior.like(point)).scores(clones.patterns, clones.apart)
     gradient = scores.summed(clones.counts[None], 2)[0]

@@ -23,6 +23,7 @@ class Proposal:
     evidence: Evidence
     candidate: Bools  # pairs with any evidence, pointing away from the roots
     proposed: Bools
+    gain: Floats | None = None  # in the clones' log likelihood, where they refined the proposal
 
 
 def propose(evidence: Evidence, roots: Ints, terminal: Bools) -> Proposal:
@@ -33,9 +34,7 @@ def propose(evidence: Evidence, roots: Ints, terminal: Bools) -> Proposal:
     clones that were in the source first. Clones alone decide for the states that no neighbours connect.
     """
     n_states = len(evidence.states)
-    allowed = ~np.eye(n_states, dtype=bool)
-    allowed[np.setdiff1d(np.flatnonzero(terminal), roots)] = False
-    allowed[:, roots] = False
+    allowed = allowed_edges(roots, terminal)
     connectivity = allowed * (0.0 if evidence.connectivity is None else evidence.connectivity)
     lead = (evidence.earlier - evidence.earlier.T).clip(min=0)
     conductance = connectivity * (lead + 1) / (np.diag(evidence.shared) + 1)
@@ -60,6 +59,14 @@ def propose(evidence: Evidence, roots: Ints, terminal: Bools) -> Proposal:
     return Proposal(evidence, proposed | (linked & (rank[:, None] < rank)), proposed)
 
 
+def allowed_edges(roots: Ints, terminal: Bools) -> Bools:
+    """None leads into a root, or out of a terminal state."""
+    allowed = ~np.eye(len(terminal), dtype=bool)
+    allowed[np.setdiff1d(np.flatnonzero(terminal), roots)] = False
+    allowed[:, roots] = False
+    return allowed
+
+
 def evidence_table(proposal: Proposal, edges: Bools) -> pd.DataFrame:
     """A row for each candidate and each of ``edges``: those first, then by the strength of their evidence."""
     evidence, pair = proposal.evidence, np.nonzero(proposal.candidate | edges)
@@ -73,6 +80,7 @@ def evidence_table(proposal: Proposal, edges: Bools) -> pd.DataFrame:
             "source_first": evidence.earlier[pair].astype(np.int64),
             "target_first": evidence.earlier.T[pair].astype(np.int64),
             "time_gap": evidence.mean_time[target] - evidence.mean_time[source],
+            "gain": np.nan if proposal.gain is None else proposal.gain[pair],
             "proposed": proposal.proposed[pair],
         }
     )

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, ndtri
 
 from .._clones.heterogeneity import between_groups, fate_agreement, size_inequality, size_profile
 from .._rates.fit import RateFit
@@ -14,19 +15,30 @@ from .._types import Floats, Ints
 from .null import NullExperiment
 
 N_PERMUTATIONS = 999
+TYPES_SHARE = 0.02  # of the overall level: this test's p has no floor, and the simulated ones need the rest
 
 
 def overall_tests(
-    fit: RateFit, null: list[NullExperiment], clustered: bool, replicates: Replicates | None, rng: np.random.Generator
+    fit: RateFit,
+    null: list[NullExperiment],
+    gains: Floats | None,
+    clustered: bool,
+    replicates: Replicates | None,
+    rng: np.random.Generator,
 ) -> pd.DataFrame:
     """One row for each question that the data allow."""
-    rows = []
+    rows: list[tuple] = []
     if null and not fit.data.totals:
         profiles = np.array([size_profile(fit.data), *(n.profile for n in null)])
         agreement = _at_first_profile(np.array([fate_agreement(fit.data), *(n.fates for n in null)]), profiles)
         fates = _row("fates", agreement[0], agreement[1:])
         sizes = _row("sizes", size_inequality(fit.data), np.array([n.sizes for n in null]))
-        rows += [("clones", np.nan, np.nan, np.nan, min(1.0, 2 * min(fates[-1], sizes[-1]))), fates, sizes]
+        rows, pval = [fates, sizes], 2 * min(fates[-1], sizes[-1])
+        if gains is not None:
+            error = gains.std() * np.sqrt(len(gains)) + 1e-9
+            rows.append(("types", gains.sum(), 0.0, ndtri(0.95) * error, ndtr(-gains.sum() / error)))
+            pval = min(pval / (1 - TYPES_SHARE), rows[-1][-1] / TYPES_SHARE)
+        rows.insert(0, ("clones", np.nan, np.nan, np.nan, min(1.0, pval)))
     if len(fit.groups) > 2 and (clustered or not (fit.data.totals or fit.are_types)):
         # Groups that were cultured apart were sequenced to different depths, so only their states can be compared.
         share_a_library = clustered or (fit.observed[:-1].any(axis=2).sum(axis=0) > 1).any()

@@ -14,7 +14,7 @@ from .._rates.fit import RateFit
 from .._rates.options import FitOptions
 from .._rates.resampling import Replicates
 from .._rates.uncertainty import Draws
-from .._types import Ints, Seed
+from .._types import Floats, Ints, Seed
 
 NullClones = Callable[[np.random.Generator], CloneCounts]
 
@@ -50,6 +50,9 @@ class Estimator(Protocol):
 
     def null_clones(self, fit: RateFit, rng: Seed) -> tuple[NullClones, NullClones] | None:
         """Makers of experiments whose clones share one set of rates: the null of their fates, and of their sizes."""
+
+    def gains_of_types(self, fit: RateFit, rng: Seed) -> Floats | None:
+        """By held-out clone: its log likelihood under two types, less that under one."""
 
 
 def estimator(options: FitOptions, start: RateFit | None = None, neural: Any = None, device: str = "cpu") -> Estimator:

@@ -14,7 +14,7 @@ from .._mixture.fitting import Fitted, likeliest_variances, optimise
 from .._mixture.posterior import Clones
 from .._mixture.problem import MAX_FILTER, Problem
 from .._mixture.results import Reading, problem_of
-from .._mixture.search import Search, agreement, from_memberships
+from .._mixture.search import Search, agreement, from_memberships, grown
 from .._mixture.space import Freedom, Space
 from .._parallel import one_blas_thread, seeds
 from .._rates.experiment import Experiment
@@ -28,6 +28,7 @@ from . import Fold, NullClones, Resampling
 from .scoring import score_totals
 
 NULL_DRAWS = 50
+MIN_TESTED = 40  # clones
 
 
 @dataclass(frozen=True)
@@ -132,17 +133,13 @@ class SingleClones:
         if fold.time is None:
             held = replace(problem, group=np.where(is_held, problem.group, -1))
             clones, posterior = Clones.thinned(held, stages.ROUGH, np.random.default_rng(1)), fitted.posterior
-            deviance = -2 * clones.log_likelihood(posterior.rates, *posterior.sampling)
+            deviance = -2 * clones.log_likelihoods(posterior.rates, *posterior.sampling).sum()
         return deviance, recovery, fitted.converged
 
     @one_blas_thread()
     def null_clones(self, fit: RateFit, rng: Seed) -> tuple[NullClones, NullClones]:
         """One type with a spread of pace is the null of fates, and without one that of sizes."""
-        generator, experiment = np.random.default_rng(rng), Experiment.of(fit)
-        problem = problem_of(
-            replace(experiment, options=replace(fit.options, mode="smooth", start_time=fit.start_time))
-        )
-        nulls = []
+        generator, problem, nulls = np.random.default_rng(rng), _pooled(fit), []
         for has_pace in (True, False):
             rough = stages.single(problem, generator, Freedom(pace=has_pace))
             clones = stages.close_clones(rough.space.problem, 1, generator, stages.WORK / 4)
@@ -151,6 +148,22 @@ class SingleClones:
             drawn = _drawn(reading, fitted.posterior.profiles, Resampling(NULL_DRAWS, "clones", None, 0, 1, generator))
             nulls.append(partial(_null_experiment, drawn, reading.sampling, problem.data))
         return nulls[0], nulls[1]
+
+    @one_blas_thread()
+    def gains_of_types(self, fit: RateFit, rng: Seed) -> Floats | None:
+        """Each half of the clones is scored by fits to the other."""
+        generator, problem, gains = np.random.default_rng(rng), _pooled(fit), []
+        half = generator.permutation(len(problem.group)) % 2
+        for training, tested in ((half - 1, -half), (-half, half - 1)) if len(problem.clones) >= MIN_TESTED else ():
+            single = stages.single(replace(problem, group=training), generator)
+            held = replace(single.space.problem, group=tested)
+            clones = Clones.thinned(held, single.clones.detail, generator)
+            one, two = (
+                clones.log_likelihoods(f.posterior.rates, *f.posterior.sampling)
+                for f in (single, grown(single, 2, generator))
+            )
+            gains.append(two - one)
+        return np.concatenate(gains) if gains else None
 
     def _rough(self, start: RateFit, problem: Problem, rng: np.random.Generator) -> Fitted:
         """The types of ``start``, roughly fitted to ``problem``, which may have another graph, mode or scale."""
@@ -168,6 +181,13 @@ class SingleClones:
         """What the other starts say of the best one."""
         shortfalls = np.array([found.best.value - other.value for other in found.others])
         return Types(np.zeros((0, 0)), np.zeros(0, dtype=np.int64), None, agreement(found), shortfalls)
+
+
+def _pooled(fit: RateFit) -> Problem:
+    """All clones, with rates that may change, so that misfit is not mistaken for heterogeneity."""
+    return problem_of(
+        replace(Experiment.of(fit), options=replace(fit.options, mode="smooth", start_time=fit.start_time))
+    )
 
 
 def _grouped(problem: Problem, experiment: Experiment) -> Problem:

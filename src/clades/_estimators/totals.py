@@ -57,6 +57,9 @@ class Totals:
         null = _SharedRates(pooled, pooled.fit())
         return null, null
 
+    def gains_of_types(self, fit: RateFit, rng: Seed) -> None:
+        return None
+
     def _refine(self, fit: RateFit) -> bootstrap.Refine | None:
         return None
 

@@ -9,8 +9,8 @@ from scipy.special import logit
 
 from .._rates.experiment import Experiment
 from .._rates.fit import RateFit
-from .._rates.model import Model, RateCurves
-from .._types import Floats, Ints
+from .._rates.model import Model, Network, RateCurves
+from .._types import Bools, Floats, Ints
 from .problem import Problem
 from .space import MOST_SPREAD, Rates, Space, Theta
 
@@ -58,8 +58,7 @@ def rates_of(fit: RateFit, problem: Problem) -> Rates:
     if (arms := problem.data.arms) is not None:
         after = problem.knots.clip(min=arms.split_time + JUMP * problem.duration)
         by_dish = [(first, problem.knots.clip(max=arms.split_time)), *((model, after) for model in fit.models)]
-    old, new = fit.network, problem.graph.network
-    same = (old.source[:, None] == new.source) & (old.target[:, None] == new.target)
+    same = same_edges(fit.network, problem.graph.network)
 
     def at_knots(name: str) -> list[Floats]:
         return [RateCurves(model.knots, getattr(model, name)[rows]).at(knots) for model, knots in by_dish]
@@ -68,6 +67,11 @@ def rates_of(fit: RateFit, problem: Problem) -> Rates:
     initial, weight = first.initial[rows][..., problem.starts] + 1e-9, first.weight[rows] + 1e-30
     values = np.concatenate([*edges, *at_knots("growth"), *at_knots("death")], axis=-1)
     return Rates(values, first.spread[rows], *(part / part.sum(axis=-1, keepdims=True) for part in (initial, weight)))
+
+
+def same_edges(old: Network, new: Network) -> Bools:
+    """Old edges × new edges, of networks on the same states."""
+    return (old.source[:, None] == new.source) & (old.target[:, None] == new.target)
 
 
 def as_profiles(space: Space, rates: Rates) -> Floats:

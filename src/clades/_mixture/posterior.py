@@ -88,13 +88,14 @@ class Clones:
         found = solve(self.course, self.shared, self.tables(rates, sequenced, kept), rates.weight.shape[1], None)
         return self.patterns.of_clones @ np.log(found.chances + FLOOR)
 
-    def log_likelihood(self, rates: Rates, sequenced: Floats, kept: Floats) -> float:
+    def log_likelihoods(self, rates: Rates, sequenced: Floats, kept: Floats) -> Floats:
+        """By clone."""
         tables, n_types = self.tables(rates, sequenced, kept), rates.weight.shape[1]
         chance, seen = (
             solve(self.course, one, tables, n_types, None).chances.sum(axis=1) + FLOOR
             for one in (self.shared, self.filter)
         )
-        return float(self.counts @ np.log(chance) - self.in_unit @ np.log(seen))
+        return self.patterns.of_clones @ np.log(chance / seen[self.patterns.unit])
 
 
 def _apart(course: Course, patterns: Patterns) -> list[lattice.Lattice]:

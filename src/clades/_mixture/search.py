@@ -32,12 +32,7 @@ def one_type(space: Space, clones: Clones) -> Fitted:
 
 def find_types(single: Fitted, n_types: int | None, rng: np.random.Generator) -> Search:
     """From the fit with one type. ``n_types=None`` chooses their number."""
-    best, views = single, _views(single.clones)
-    most, failures, turn = n_types or MAX_TYPES, 0, 0
-    while best.n_types < most and (n_types or failures < len(views)):
-        found = _split(best, views[turn % len(views)], n_types, rng)
-        failures, best = (failures + 1, best) if found is None else (0, found)
-        turn += found is None or best.n_types > 3
+    best, views = grown(single, n_types, rng), _views(single.clones)
     while not n_types and best.n_types > 2 and (fewer := _pruned(best)) is not None:
         best = fewer
     if best.n_types == 1:
@@ -48,6 +43,16 @@ def find_types(single: Fitted, n_types: int | None, rng: np.random.Generator) ->
         tries.append(optimise(_divided(single, np.zeros(best.n_types, dtype=np.int64), sides), ROUGH, 3))
     best, *others = sorted(tries, key=lambda fitted: -fitted.value)
     return Search(best, others)
+
+
+def grown(single: Fitted, n_types: int | None, rng: np.random.Generator, most: int = MAX_TYPES) -> Fitted:
+    """Split until there are ``n_types``, or else until no way of splitting pays or there are ``most``."""
+    best, views, most, failures, turn = single, _views(single.clones), n_types or most, 0, 0
+    while best.n_types < most and (n_types or failures < len(views)):
+        found = _split(best, views[turn % len(views)], most, n_types is not None, rng)
+        failures, best = (failures + 1, best) if found is None else (0, found)
+        turn += found is None or best.n_types > 3
+    return best
 
 
 def from_memberships(single: Fitted, memberships: Floats) -> Fitted:
@@ -68,7 +73,7 @@ def agreement(found: Search) -> Floats:
     return np.mean(indices, axis=0) if indices else np.ones(n)
 
 
-def _split(fitted: Fitted, view: Floats, n_types: int | None, rng: np.random.Generator) -> Fitted | None:
+def _split(fitted: Fitted, view: Floats, most: int, is_forced: bool, rng: np.random.Generator) -> Fitted | None:
     """Halve the types side by side, and keep the halves that pay. None if the result is no better."""
     counts, n = fitted.clones.counts, fitted.n_types
     shares = _shares(fitted)
@@ -86,10 +91,10 @@ def _split(fitted: Fitted, view: Floats, n_types: int | None, rng: np.random.Gen
     price = _price(trial)
     kept: Ints = np.arange(len(parent))
     value = _mixed(chances[:, kept], counts)[0]
-    while len(kept) > (n + 1 if n_types else n):
+    while len(kept) > (n + is_forced):
         fewer = list(_simpler(kept, parent))
         values = [_mixed(chances[:, one], counts)[0] for one in fewer]
-        if len(kept) <= (n_types or MAX_TYPES) and (n_types or value - max(values) > 1.5 * price):
+        if len(kept) <= most and (is_forced or value - max(values) > 1.5 * price):
             break
         kept, value = fewer[int(np.argmax(values))], max(values)
     if len(kept) == n:
@@ -99,7 +104,7 @@ def _split(fitted: Fitted, view: Floats, n_types: int | None, rng: np.random.Gen
         trial = _weighted(_with_types(trial, own), _mixed(chances[:, kept], counts)[1])
     trial = optimise(trial, ROUGH, 2)
     gain = trial.value - fitted.value
-    return trial if n_types or gain > price * (len(kept) - n) else None
+    return trial if is_forced or gain > price * (len(kept) - n) else None
 
 
 def _pruned(fitted: Fitted) -> Fitted | None:

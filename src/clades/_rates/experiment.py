@@ -186,7 +186,10 @@ class Experiment:
     def _check_start(self) -> None:
         at_start = self.data.background[self.data.library_time == self.options.start_time].sum(axis=0)
         stray = at_start.sum() - at_start[self.graph.roots].sum()
-        if self.options.initial == "root" and stray > MAX_STRAY_AT_START * at_start.sum():
+        if (self.options.likelihood, self.options.initial) == (
+            "totals",
+            "root",
+        ) and stray > MAX_STRAY_AT_START * at_start.sum():
             raise ValueError(
                 f"{stray / at_start.sum():.0%} of the cells sampled at `start_time` ({self.options.start_time:g}) are "
                 'outside the root. Pass `initial="first_time"` or `initial="fit"`, or an earlier `start_time`.'

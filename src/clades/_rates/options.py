@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._checks import one_of
+from .._types import Floats
 from .objective import PenaltyWeights
 
 
@@ -38,3 +39,9 @@ class FitOptions:
                 raise ValueError(
                     f"`{name}` must be zero or more, or None to choose it from the data, not {strength!r}."
                 )
+
+
+def usual_start(times: Floats) -> float:
+    """The time of barcoding where the user names none: 0, unless cells were sampled before, or only then."""
+    start = min(0.0, float(times[0]))
+    return start - (times[-1] == start)

@@ -33,9 +33,14 @@ class Mixture:
 
 
 def read_experiment(
-    data: Data, cells: Lineage, groupby: str | None, options: FitOptions, n_founders: float | None = None
+    data: Data,
+    cells: Lineage,
+    groupby: str | None,
+    options: FitOptions,
+    n_founders: float | None = None,
+    graph: StateGraph | None = None,
 ) -> Experiment:
-    """Without ``groupby``, all clones are one group."""
+    """Without ``groupby``, all clones are one group. The ``graph`` is by default the stored one."""
     counts = cells.counts()
     check_times(counts.times, options)
     if cells.arms is not None and cells.arms.split_time < options.start_time:
@@ -43,11 +48,11 @@ def read_experiment(
             f"The culture was split at time {cells.arms.split_time:g}, before `start_time` ({options.start_time:g}). "
             "Set `start_time` to the time of barcoding."
         )
-    graph = load(data, layout.STATE_GRAPH, StateGraph)
+    unobserved = [] if graph else params(data, layout.STATE_GRAPH)["unobserved"]
+    graph = graph or load(data, layout.STATE_GRAPH, StateGraph)
     check_graph(graph, counts.states)
     counts = counts.on_states(graph.network.states)
     setup, (scale, handling) = load(data, layout.SETUP, Setup), _handling(data, counts)
-    unobserved = params(data, layout.STATE_GRAPH)["unobserved"]
     measured = handling.measured * is_measured(counts, graph, unobserved, handling.measured > 0)
     handling = replace(handling, measured=measured, n_founders=n_founders)
     is_deep = options.likelihood == "clones" and counts.matrix.sum() > MOST_CELLS * max(counts.matrix.nnz, 1)

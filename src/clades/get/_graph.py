@@ -41,6 +41,9 @@ def edge_evidence(adata: Data) -> pd.DataFrame:
         Of those, the clones that were seen in one state at an earlier time than in the other.
     ``time_gap``
         The mean sampling time of the target's cells less that of the source's. Every time weighs the same.
+    ``gain``
+        How much the clones' log likelihood gains by the edge, over the best graph that was found without it. Above
+        about 10 it is well supported; infinite means that there is no other way. NaN where it was not tried.
     ``proposed``
         Whether the edge was part of the proposal.
     """

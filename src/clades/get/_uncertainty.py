@@ -78,8 +78,9 @@ def heterogeneity(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame
     -------
     Columns ``question, observed, null_mean, null_high, pval``; ``null_high`` is the null's 95th percentile. The row
     ``"clones"`` is the overall answer. It joins ``"fates"`` (how often sister cells share a state) and ``"sizes"``
-    (how unequal clones are), which need single clones. ``"groups"`` asks whether the groups' totals
-    differ by more than those of shuffled groups, or of the meta-clones of simulated experiments.
+    (how unequal clones are), which need single clones, with ``"types"`` (what two types gain over one on held-out
+    clones). ``"groups"`` asks whether the groups' totals differ by more than those of shuffled groups, or of the
+    clusters of simulated experiments.
     """
     return _store.load(adata, (layout.COMPARISONS, key), Comparisons).overall
 

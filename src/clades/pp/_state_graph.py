@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -9,13 +10,17 @@ import pandas as pd
 from scipy import sparse
 
 from .. import _store
-from .._checks import as_list, positions
+from .._checks import as_list, positions, say
 from .._clones.edge_evidence import embedding_connectivity, gather, graph_connectivity
 from .._clones.edge_tables import Pairs, edge_pairs
-from .._clones.graph_proposal import Proposal, propose
+from .._clones.graph_proposal import Proposal, allowed_edges, propose
+from .._parallel import threads
 from .._rates.graph import as_labels, build_graph
+from .._rates.model import StateGraph
+from .._rates.options import FitOptions, usual_start
 from .._store import layout
 from .._store.embeddings import find_embedding
+from .._store.experiments import read_experiment
 from .._tables.reading import read_table
 from .._types import Data, Floats
 
@@ -33,6 +38,8 @@ def state_graph(
     absent: Mapping[Any, Any] | Iterable[tuple[Any, Any]] | None = None,
     unobserved: Any = None,
     use_rep: str | None = None,
+    refine: bool = True,
+    n_jobs: int | None = None,
     copy: bool = False,
 ) -> Data | None:
     """Say which states can turn into which, or have a graph proposed from the data.
@@ -59,6 +66,11 @@ def state_graph(
     use_rep
         The ``obsm`` embedding in which to find neighbours for a proposal. By default scanpy's neighbour graph, or
         else ``X_pca`` or another embedding of a usual name.
+    refine
+        Let the likelihood of single clones add, move and drop the edges of a proposal. That takes some seconds, and
+        needs 100 clones and at most 25 states.
+    n_jobs
+        Threads for that; by default one for each core. The result does not depend on it.
     copy
         Return a changed copy instead of writing in place.
 
@@ -73,20 +85,55 @@ def state_graph(
     proposal = None
     if edges is None:
         proposal, use_rep = _propose(adata, cells, root, terminal, use_rep)
-        pairs = [(cells.states[a], cells.states[b]) for a, b in np.argwhere(proposal.proposed)]
+        pairs = _pairs(cells, proposal)
     elif use_rep is not None:
         raise ValueError("`use_rep` serves to propose edges. Pass either it or `edges`.")
     else:
         pairs = _read_edges(adata, edges, [*cells.states, *without_cells])
     known = {"root": root, "terminal": terminal, "progenitors": progenitors}
     graph = build_graph(pairs, list(cells.states), **known, absent=restrictions, unobserved=without_cells)
+    if proposal is not None and refine:
+        with threads(n_jobs):
+            proposal = _refined(adata, cells, graph, proposal)
+        graph = build_graph(
+            _pairs(cells, proposal), list(cells.states), **known, absent=restrictions, unobserved=without_cells
+        )
 
     params = {name: None if given is None else as_labels(given) for name, given in known.items()}
-    others = {"absent": restrictions, "unobserved": as_labels(unobserved), "use_rep": use_rep}
+    others = {"absent": restrictions, "unobserved": as_labels(unobserved), "use_rep": use_rep, "refine": refine}
     if proposal is not None:
         _store.save(adata, layout.EDGE_EVIDENCE, proposal, params=params | others, parents=[layout.SETUP])
     _store.save(adata, layout.STATE_GRAPH, graph, params={"edges": None if proposal else pairs, **params, **others})
     return adata if copy else None
+
+
+def _pairs(cells: Lineage, proposal: Proposal) -> Pairs:
+    return [(cells.states[a], cells.states[b]) for a, b in np.argwhere(proposal.proposed)]
+
+
+def _refined(adata: Data, cells: Lineage, graph: StateGraph, draft: Proposal) -> Proposal:
+    """The proposal as the clones would have it, or the ``draft`` if they cannot be fitted."""
+    from .._mixture import graphs, results
+
+    if not (
+        cells.has_single_clones
+        and len(cells.clones) >= graphs.FEWEST_CLONES
+        and 3 <= len(cells.states) <= graphs.MAX_STATES
+    ):
+        return draft
+    options = FitOptions(start_time=usual_start(cells.times), likelihood="clones")
+    try:
+        problem = results.problem_of(read_experiment(adata, cells, None, options, graph=graph))
+    except ValueError as error:
+        say(f"The clones did not refine the proposed graph. {error}")
+        return draft
+    allowed = allowed_edges(graph.roots, graph.terminal)
+    if (connectivity := draft.evidence.connectivity) is not None:
+        allowed &= draft.proposed | (connectivity > 0)
+    found = graphs.refine(problem, allowed, connectivity is not None, np.random.default_rng(0))
+    return replace(
+        draft, candidate=draft.candidate | found.edges | ~np.isnan(found.gain), proposed=found.edges, gain=found.gain
+    )
 
 
 def _categories(adata: Data) -> list[str]:

@@ -102,6 +102,7 @@ def compare_rates(
         null: list[NullExperiment] = []
         with threads(n_jobs):
             makers = estimator(fit.options).null_clones(fit, fit_seed) if clusters or not fit.data.totals else None
+            gains = estimator(fit.options).gains_of_types(fit, fit_seed)
         if makers is not None:
             work = NullModel(*makers, clusters)
             tasks, label = seeds(null_seed, n_null), "Null experiments"
@@ -129,7 +130,9 @@ def compare_rates(
             second,
             times,
             **calling.finish(by_time, fit.network),
-            overall=overall_tests(fit, null, bool(clusters), draws.replicates, np.random.default_rng(shuffle_seed)),
+            overall=overall_tests(
+                fit, null, gains, bool(clusters), draws.replicates, np.random.default_rng(shuffle_seed)
+            ),
             over_time=pd.DataFrame({name: v.ravel() for name, v in calling.finish(over_time, fit.network).items()}),
             kinds=None if clusters else mix_and_rates(fit, draws, first, second),
         )

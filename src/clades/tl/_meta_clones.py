@@ -13,7 +13,7 @@ from .._clones.lineage import Lineage
 from .._clones.meta import TRANSFORMS, Clustering, describe
 from .._parallel import progress, threads
 from .._rates.fit import RateFit
-from .._rates.options import FitOptions
+from .._rates.options import FitOptions, usual_start
 from .._store import layout
 from .._store.experiments import Mixture, read_experiment
 from .._types import Data, Ints, Labels, Seed
@@ -103,9 +103,7 @@ def meta_clones(
     if not cells.has_single_clones:
         raise ValueError('The mixture needs counts of whole cells. Pass `method="leiden"`.')
     n_types = None if n_types is None else whole_number("n_types", n_types, 1, MAX_TYPES)
-    start = _store.read_times(adata, start_time)[0] if start_time is not None else min(0, cells.times[0])
-    if start_time is None and cells.times[-1] == start:  # one snapshot, whose clones have had some time to grow
-        start -= 1
+    start = _store.read_times(adata, start_time)[0] if start_time is not None else usual_start(cells.times)
     with _store.all_or_nothing(adata), threads(n_jobs):
         is_proposed = ensure_graph(adata, cells)
         options = FitOptions(start_time=float(start), likelihood="clones")

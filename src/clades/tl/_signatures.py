@@ -105,7 +105,7 @@ def rank_genes(
         columns=[] if chosen.selection.outcome else [groupby],
     )
     if len(skipped):
-        warn(f"{listing(labels[skipped])} were not tested: each side of a comparison needs {where}.")
+        warn(f"No test was made for {listing(labels[skipped])}: each side of a comparison needs {where}.")
     return adata if copy else None
 
 
