@@ -124,3 +124,16 @@ def test_larry_fates_all_come_from_the_undifferentiated(larry):
     cl.pp.setup(larry)
     star = {("undiff", state) for state in larry.obs["cell_type"].cat.categories if state != "undiff"}
     assert proposed(larry, root="undiff") == star
+
+
+def test_the_clones_find_a_shortcut_that_their_order_misses():
+    route = {("a", "b"): 0.4, ("b", "c"): 0.4, ("a", "d"): 0.2, ("a", "c"): 0.15}
+    rates = {"all": route | {"a": 1.1, "b": 0.9, "c": -0.05, "d": 0}}
+    adata = cl.datasets.simulate(rates=rates, n_clones=3000, n_genes=0, unbarcoded=0)
+    adata.obsm.clear()
+    cl.pp.state_graph(adata, root="a", refine=False)
+    assert len(cl.get.state_graph(adata)) == 3
+    cl.pp.state_graph(adata, root="a")
+    gain = cl.get.edge_evidence(adata).query("proposed").set_index(["source", "target"])["gain"]
+    assert set(gain.index) == set(route)
+    assert (gain > 5).all()

@@ -50,12 +50,21 @@ def refine(problem: Problem, allowed: Bools, is_draft_firm: bool, rng: np.random
     price = HIGH_PRICE + PER_CLONE * single.clones.counts.sum()
     current, gain, promise = _extended(current, allowed, price)
     if not is_draft_firm and grown(current, None, rng, 2).n_types == 1:
-        current, gain, promise = _extended(current, allowed, price := PRICE)
+        current, gain, promise = _extended(_steady(current), allowed, price := PRICE)
     for edge in map(tuple, np.argwhere(_edges(current)).tolist()):
         before = _edges(current)
         current, gain[edge] = _try_dropping(current, edge, promise, allowed, price)
         gain[_edges(current) & ~before] = -gain[edge]
     return Refined(_edges(current), np.where(gain == -np.inf, np.nan, gain))
+
+
+def _steady(fitted: Fitted) -> Fitted:
+    """The fit with constant rates, if it is as good: rates that may change can hide a shortcut."""
+    problem = replace(fitted.space.problem, options=replace(fitted.space.problem.options, mode="constant"))
+    steady = one_type(
+        Space(problem, fitted.space.freedom), Clones(problem, fitted.clones.detail, fitted.clones.patterns)
+    )
+    return steady if steady.value > fitted.value - HIGH_PRICE else fitted
 
 
 def _extended(current: Fitted, allowed: Bools, price: float) -> tuple[Fitted, Floats, Floats]:
