@@ -1,4 +1,4 @@
-"""How often ``tl.compare_rates`` finds a real difference, and a false one: ``python comparisons.py [experiments] [seed]``.
+"""How often a real difference is called, and a false one: ``python comparisons.py [experiments] [seed]``.
 
 Two groups of 300 seen clones, with death and a spread of pace. Defaults were tuned on seeds under 100.
 """

@@ -51,7 +51,7 @@ def refine(problem: Problem, allowed: Bools, is_draft_firm: bool, rng: np.random
     current, gain, promise = _extended(current, allowed, price)
     if not is_draft_firm and grown(current, None, rng, 2).n_types == 1:
         current, gain, promise = _extended(_steady(current), allowed, price := PRICE)
-    for edge in map(tuple, np.argwhere(_edges(current)).tolist()):
+    for edge in zip(*np.nonzero(_edges(current)), strict=True):
         before = _edges(current)
         current, gain[edge] = _try_dropping(current, edge, promise, allowed, price)
         gain[_edges(current) & ~before] = -gain[edge]
@@ -139,7 +139,9 @@ def _promise(current: Fitted, allowed: Bools) -> Floats:
     full = _on(current, edges | allowed, NO_EDGE)
     space, first = full.space, len(full.theta.dish)
     is_new = ~edges[edges | allowed]
-    touched = space.split(space.common.basis)[0].reshape(len(space.common.basis), -1, len(is_new)).any(axis=1)
+    touched = (
+        space.split(space.common.basis)[0].reshape(len(space.common.basis), -1, len(is_new)).astype(bool).max(axis=1)
+    )
     # The first components are the edges' levels. All other shared ones of the new edges are left out.
     new = first + np.flatnonzero(is_new)
     old = np.ones(len(full.information), dtype=bool)

@@ -152,7 +152,7 @@ class Posterior:
             a + b for a, b in zip(of_patterns, self._by_unit(clones.shared_totals, by_log_total)[1], strict=True)
         ]
         miss, by_log_seen = self._founders()
-        times = clones.in_unit + miss * by_log_seen + np.bincount(clones.totals.patterns.unit, by_log_total)
+        times: Floats = clones.in_unit + miss * by_log_seen + np.bincount(clones.totals.patterns.unit, by_log_total)
         shared, shift = self._by_parameter(self._less_filter(by_unit, slice(None), times), slice(None))
         first = np.searchsorted(clones.group, np.arange(self.problem.n_groups))
         gradient, (excess, slopes) = np.append(shared.sum(axis=0), np.add.reduceat(shift, first)), self._wrong_signs()

@@ -26,7 +26,7 @@ TYPES_IN_A_PASS = 3
 MOST_SEARCHED = 6_000  # clones
 FINE = 0.02  # tolerance in log likelihood: a step of a fifth of a standard error
 ROUGH_TOLERANCE = 0.2
-LEADS = (0.25, 0.5, 1.0, 2.0)  # of the first interval
+LEADS = (0.25, 0.5, 0.7, 1.0, 1.4, 2.0, 4.0)  # of the first interval
 
 MAX_PLACES = 60
 MAX_PARAMETERS = 6_000
@@ -69,23 +69,24 @@ def _within(work: float, details: list[Detail], problem: Problem, n_types: int, 
 
 
 def single(problem: Problem, rng: np.random.Generator, freedom: Freedom | None = None) -> Fitted:
-    """The rough fit with one type.
-
-    One cell cannot be sequenced at its barcoding and live on. So if there are such clones, barcoding was earlier than
-    ``start_time`` says, and the likeliest of a few earlier times is taken.
-    """
-    starts = [problem.options.start_time]
-    if problem.stops[0] == starts[0]:
-        starts = [starts[0] - lead * (problem.stops[1] - problem.stops[0]) for lead in LEADS]
-    problems, seed = (
-        (replace(problem, options=replace(problem.options, start_time=s)) for s in starts),
-        rng.integers(2**63),
-    )
-    fits = [
-        one_type(Space(one, freedom or Freedom()), rough_clones(one, np.random.default_rng(seed))) for one in problems
-    ]
-    fitted = max(fits, key=lambda one: one.value)
+    """The rough fit with one type."""
+    if problem.stops[0] == problem.options.start_time:
+        problem = replace(problem, options=replace(problem.options, start_time=_earlier_start(problem)))
+    fitted = one_type(Space(problem, freedom or Freedom()), rough_clones(problem, rng))
     return optimise(with_detection(fitted), 0.1, 3)
+
+
+def _earlier_start(problem: Problem) -> float:
+    """One cell cannot be sequenced at its barcoding and live on, so barcoding was earlier than ``start_time`` says.
+
+    This is the likeliest of a few times, under constant rates: rates that change could make up for any of them.
+    """
+
+    def value(start: float) -> float:
+        one = replace(problem, options=replace(problem.options, start_time=start, mode="constant"))
+        return one_type(Space(one, Freedom()), Clones.thinned(one, ROUGH, np.random.default_rng(0))).value
+
+    return max((problem.stops[0] - lead * (problem.stops[1] - problem.stops[0]) for lead in LEADS), key=value)
 
 
 def search(problem: Problem, n_types: int | None, rng: np.random.Generator) -> Search:

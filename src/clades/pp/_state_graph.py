@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
@@ -123,7 +124,8 @@ def _refined(adata: Data, cells: Lineage, graph: StateGraph, draft: Proposal) ->
         return draft
     options = FitOptions(start_time=usual_start(cells.times), likelihood="clones")
     try:
-        problem = results.problem_of(read_experiment(adata, cells, None, options, graph=graph))
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # the fit of the rates gives them
+            problem = results.problem_of(read_experiment(adata, cells, None, options, graph=graph))
     except ValueError as error:
         say(f"The clones did not refine the proposed graph. {error}")
         return draft
