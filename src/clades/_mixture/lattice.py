@@ -37,6 +37,16 @@ class Lattice(NamedTuple):
     whole: Ints  # patterns × starts: the node of the whole pattern, or -1
     is_filter: bool  # whether the answer is the chance of more cells than the pattern has
 
+    def of_batches(self, start: int, stop: int) -> Lattice:
+        """Some batches, as views."""
+        first_pattern, own = self.first_pattern[start : stop + 1], slice(start, stop)
+        return self._replace(
+            first_pattern=first_pattern - first_pattern[0],
+            first_node=self.first_node[start : stop + 1],
+            whole=self.whole[first_pattern[0] : first_pattern[-1]],
+            **{name: getattr(self, name)[own] for name in ("unit", "kept", "of_place", "active", "first_link")},
+        )
+
     @property
     def work(self) -> int:
         """Of one step of the recursion, in pairs."""

@@ -53,7 +53,9 @@ def tabulate(course: Course, rates: Rates, chances: Floats, group: Ints, sample:
     return Tables(steps, blocks, chances[0], chances[1], group, sample)
 
 
-def solve(course: Course, lattice: Lattice, tables: Tables, n_types: int, counts: Floats | None) -> Results:
+def solve(
+    course: Course, lattice: Lattice, tables: Tables, n_types: int, counts: Floats | None, *, in_threads: bool = True
+) -> Results:
     """Each pattern's chance by type and, with ``counts``, each batch's gradient."""
     n_batches, n_blocks = len(lattice.unit) * (counts is not None), tables.blocks.shape[1]
     n_out = course.n_knots * (course.n_moves + 2 * course.n_places) + 2 + len(course.starts)
@@ -71,7 +73,7 @@ def solve(course: Course, lattice: Lattice, tables: Tables, n_types: int, counts
         recursion.solve(course, lattice, tables, counts, batches, tape, out)
 
     size = lattice.work * len(course.length) * n_blocks
-    side_by_side(work, min(len(n_nodes), 1 + size // WORK_IN_A_TASK))
+    side_by_side(work, min(len(n_nodes), 1 + in_threads * size // WORK_IN_A_TASK))
     return out
 
 

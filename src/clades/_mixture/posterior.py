@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from .._parallel import side_by_side
 from .._types import Floats, Ints
 from . import lattice
 from .course import Course
@@ -21,7 +22,8 @@ from .space import Rates, Space, Theta
 from .totals import NEXT_TO_NONE, Totals
 
 SHARED_BATCH = 800  # parts of patterns; larger batches share more, until their tape outgrows the processor's cache
-SCORED_AT_ONCE = 1_000
+BUILT_AT_ONCE = 2_048
+SCORED_AT_ONCE = 128  # patterns, whose gradients then stay in the cache
 # A fault of the model gains more the more clones there are, so the price of unlikely founders rises with them too.
 CLONES_IN_A_FOLD = 10  # this many clones make an e-fold excess of founders one error
 FOUNDERS_ERROR = 0.05  # of the log of a number of barcoded cells that the user gives
@@ -100,8 +102,11 @@ class Clones:
 
 def _apart(course: Course, patterns: Patterns) -> list[lattice.Lattice]:
     """A batch for each pattern, which gives each its own gradient."""
-    pieces = np.split(np.arange(len(patterns.unit)), np.arange(SCORED_AT_ONCE, len(patterns.unit), SCORED_AT_ONCE))
-    return [lattice.of_patterns(course, patterns.take(rows), 1) for rows in pieces]
+    n, built = len(patterns.unit), []
+    for first in range(0, n, BUILT_AT_ONCE):
+        whole = lattice.of_patterns(course, patterns.take(np.arange(first, min(first + BUILT_AT_ONCE, n))), 1)
+        built += [whole.of_batches(i, i + SCORED_AT_ONCE) for i in range(0, len(whole.unit), SCORED_AT_ONCE)]
+    return built
 
 
 class Scores(NamedTuple):
@@ -167,14 +172,17 @@ class Posterior:
         return mean * (clones.in_unit / self.seen)[unit]
 
     def scores(self, patterns: Patterns, apart: list[lattice.Lattice]) -> Scores:
-        pieces = []
-        for batches in apart:
-            found = self._solve(batches, np.ones(len(batches.unit)))
-            shares = found.chances / (found.chances.sum(axis=1, keepdims=True) + FLOOR)
-            by_pattern = self._less_filter([shares, *found[1:]], batches.unit, np.ones(len(shares)))
-            pieces.append(
-                (*self._by_parameter(by_pattern, batches.unit), found.chances / self.seen[batches.unit, None])
-            )
+        pieces: list[tuple[Floats, ...]] = [()] * len(apart)
+
+        def work(thread: int, n_threads: int) -> None:
+            for i in range(thread, len(apart), n_threads):
+                unit, ones = apart[i].unit, np.ones(len(apart[i].unit))
+                found = solve(self.clones.course, apart[i], self.tables, self.n_types, ones, in_threads=False)
+                shares = found.chances / (found.chances.sum(axis=1, keepdims=True) + FLOOR)
+                by_pattern = self._less_filter([shares, *found[1:]], unit, ones)
+                pieces[i] = (*self._by_parameter(by_pattern, unit), found.chances / self.seen[unit, None])
+
+        side_by_side(work, len(apart))
         shared, shift, chances = map(np.concatenate, zip(*pieces, strict=True))
         return Scores(shared, shift, self.clones.group[patterns.unit], chances)
 

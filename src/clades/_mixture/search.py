@@ -17,6 +17,7 @@ MOST_ON_TRIAL = 15
 LEAST_GAIN = 0.004  # for each clone: among many, small faults of the model would otherwise pass for types
 ROUGH = 0.5  # tolerance in log likelihood
 N_RESTARTS = 2
+FEW = 3  # types; among more, a step costs more and one type matters less, so the search is less thorough
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def find_types(single: Fitted, n_types: int | None, rng: np.random.Generator) ->
     tries = [best]
     for view in views[:N_RESTARTS]:
         sides = _clusters(view, single.clones.counts, best.n_types, rng)
-        tries.append(optimise(_divided(single, np.zeros(best.n_types, dtype=np.int64), sides), ROUGH, 3))
+        tries.append(_roughly(_divided(single, np.zeros(best.n_types, dtype=np.int64), sides), 2))
     best, *others = sorted(tries, key=lambda fitted: -fitted.value)
     return Search(best, others)
 
@@ -48,7 +49,7 @@ def find_types(single: Fitted, n_types: int | None, rng: np.random.Generator) ->
 def grown(single: Fitted, n_types: int | None, rng: np.random.Generator, most: int = MAX_TYPES) -> Fitted:
     """Split until there are ``n_types``, or else until no way of splitting pays or there are ``most``."""
     best, views, most, failures, turn = single, _views(single.clones), n_types or most, 0, 0
-    while best.n_types < most and (n_types or failures < len(views)):
+    while best.n_types < most and (n_types or failures < (len(views) if best.n_types <= FEW else 1)):
         found = _split(best, views[turn % len(views)], most, n_types is not None, rng)
         failures, best = (failures + 1, best) if found is None else (0, found)
         turn += found is None or best.n_types > 3
@@ -73,6 +74,10 @@ def agreement(found: Search) -> Floats:
     return np.mean(indices, axis=0) if indices else np.ones(n)
 
 
+def _roughly(fitted: Fitted, rounds: int) -> Fitted:
+    return optimise(fitted, max(ROUGH, LEAST_GAIN * fitted.clones.counts.sum() / 20), rounds)
+
+
 def _split(fitted: Fitted, view: Floats, most: int, is_forced: bool, rng: np.random.Generator) -> Fitted | None:
     """Halve the types side by side, and keep the halves that pay. None if the result is no better."""
     counts, n = fitted.clones.counts, fitted.n_types
@@ -84,7 +89,7 @@ def _split(fitted: Fitted, view: Floats, most: int, is_forced: bool, rng: np.ran
     sides = np.ones((len(counts), len(parent)))
     for kind in chosen:
         sides[:, parent == kind] = _clusters(view, counts * shares[:, kind], 2, rng)
-    trial = optimise(_divided(fitted, parent, sides), ROUGH, 2)
+    trial = _roughly(_divided(fitted, parent, sides), 1 + (n <= FEW))
 
     # Columns: the halves, then the types from which they came.
     chances = np.hstack([_by_type(trial), _by_type(fitted)])
@@ -102,7 +107,7 @@ def _split(fitted: Fitted, view: Floats, most: int, is_forced: bool, rng: np.ran
     if len(kept) < len(parent):
         own = np.vstack([trial.theta.own, fitted.theta.own])[kept]
         trial = _weighted(_with_types(trial, own), _mixed(chances[:, kept], counts)[1])
-    trial = optimise(trial, ROUGH, 2)
+    trial = _roughly(trial, 1 + (n <= FEW))
     gain = trial.value - fitted.value
     return trial if is_forced or gain > price * (len(kept) - n) else None
 
@@ -113,7 +118,7 @@ def _pruned(fitted: Fitted) -> Fitted | None:
     mixtures = [_mixed(np.delete(chances, i, axis=1), counts) for i in range(fitted.n_types)]
     dropped = int(np.argmax([value for value, _ in mixtures]))
     fewer = _weighted(_with_types(fitted, np.delete(fitted.theta.own, dropped, axis=0)), mixtures[dropped][1])
-    fewer = optimise(fewer, ROUGH, 2)
+    fewer = _roughly(fewer, 1 + (fewer.n_types <= FEW))
     return fewer if fitted.value - fewer.value < price else None
 
 
