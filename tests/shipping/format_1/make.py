@@ -1,7 +1,7 @@
 """Write results.h5ad.gz, from simulated data, and tables.json.gz, what each `get` call then returned.
 
 The two files stand for those that users saved with format 1. Once that format is released, do not run this again:
-mend the reader if tests/shipping/test_format_1.py fails.
+mend the reader if tests/shipping/test_stored_formats.py fails.
 """
 
 import gzip

@@ -1,4 +1,4 @@
-"""A file saved in format 1 opens, gives the tables that it gave then, and saves again. See format_1/make.py."""
+"""A file of each format opens, gives the tables that it gave then, and saves again. See format_*/make.py."""
 
 import gzip
 import json
@@ -11,29 +11,27 @@ import pytest
 
 import clades as cl
 
-FOLDER = Path(__file__).parent / "format_1"
-TABLES = json.loads(gzip.decompress((FOLDER / "tables.json.gz").read_bytes()))
+HERE = Path(__file__).parent
 
 
-@pytest.fixture(scope="module")
-def old_file(tmp_path_factory):
-    path = tmp_path_factory.mktemp("format_1") / "results.h5ad"
-    path.write_bytes(gzip.decompress((FOLDER / "results.h5ad.gz").read_bytes()))
+def unpacked(version, folder):
+    path = folder / "results.h5ad"
+    path.write_bytes(gzip.decompress((HERE / f"format_{version}" / "results.h5ad.gz").read_bytes()))
     return path
 
 
-@pytest.fixture(scope="module", params=["as saved", "saved again"])
-def old(request, old_file):
-    adata = ad.read_h5ad(old_file)
-    assert adata.uns["clades"]["format_version"] == 1
-    if request.param == "saved again":
-        adata.write_h5ad(path := old_file.with_name("again.h5ad"))
-        adata = ad.read_h5ad(path)
-    return adata
+@pytest.fixture
+def old_file(tmp_path):
+    return unpacked(1, tmp_path)
 
 
-def test_every_table_is_as_it_was(old, subtests):
-    for call in TABLES:
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("is_saved_again", [False, True])
+def test_every_table_is_as_it_was(version, is_saved_again, tmp_path, reopen, subtests):
+    old = ad.read_h5ad(unpacked(version, tmp_path))
+    assert old.uns["clades"]["format_version"] == version
+    old = reopen(old) if is_saved_again else old
+    for call in json.loads(gzip.decompress((HERE / f"format_{version}" / "tables.json.gz").read_bytes())):
         with subtests.test(call["get"]):
             now, then = getattr(cl.get, call["get"])(old, **call["options"]), call["result"]
             now = now.to_df() if isinstance(now, ad.AnnData) else now
@@ -48,8 +46,9 @@ def test_every_table_is_as_it_was(old, subtests):
                     assert list(now[name].dropna()) == list(values.dropna()), name
 
 
-def test_the_analysis_can_go_on_from_the_file(old_file, reopen):
-    adata = ad.read_h5ad(old_file)
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_analysis_can_go_on_from_the_file(version, tmp_path, reopen):
+    adata = ad.read_h5ad(unpacked(version, tmp_path))
     before = cl.get.rates(adata)["rate"]
     assert cl.get.newick(adata).count("'") == 2 * len(cl.get.lineage_tree(adata))
     cl.tl.bootstrap(adata, n_boot=5, n_jobs=1, rng=1)
