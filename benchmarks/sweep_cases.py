@@ -161,18 +161,19 @@ FOLLOWERS = {
     "tl.fate_coupling": "get.fate_coupling get.coupling_tests pl.fate_coupling tl.fate_hierarchy",
     "tl.fate_hierarchy": "get.fate_hierarchy pl.fate_hierarchy",
     "tl.meta_clones": """
-        get.meta_clones get.clone_embedding pl.clone_heatmap pl.meta_clone_embedding pl.meta_clone_composition
+        get.meta_clones get.memberships get.clone_embedding
+        pl.clone_heatmap pl.meta_clone_embedding pl.meta_clone_composition
         tl.assign_meta_clones tl.rank_genes tl.fit_rates""",
     "tl.assign_meta_clones": "get.meta_clone_probabilities get.assignment_accuracy",
     "tl.rank_genes": "get.ranked_genes get.signature_expression pl.volcano pl.violin",
     "tl.fit_rates": """
         tl.cross_validate tl.bootstrap get.rates get.counts get.metrics get.convergence pl.rate_graph
         pl.rate_matrix pl.rates_over_time pl.trajectories pl.mean_vs_background kernels.RateKernel
-        get.model_check pl.model_check pl.clone_types pl.turnover
+        get.turnover get.simulated_clones get.model_check pl.model_check pl.clone_types pl.turnover
         tl.rank_genes_by_rate tl.simulate""",
     "tl.cross_validate": "get.cross_validation pl.cross_validation",
     "tl.bootstrap": "get.commitment pl.commitment get.rate_draws pl.rate_distribution pl.forest tl.compare_rates",
-    "tl.compare_rates": "get.comparisons get.heterogeneity pl.comparisons",
+    "tl.compare_rates": "get.comparisons get.group_differences get.heterogeneity pl.comparisons",
     "tl.rank_genes_by_rate": "get.rate_genes",
     "tl.simulate": """
         get.fates get.potency get.divisions get.division_comparisons get.fate_probabilities get.clone_size_check
@@ -215,6 +216,9 @@ OPTIONS = {
 
 # The cases that do not start from the shared AnnData.
 OTHERS = {
+    "get.group_differences": lambda e: call(
+        "get.group_differences", cl.tl.compare_rates(e.split, n_null=19, copy=True)
+    ),
     "datasets.simulate": Experiment.simulation,
     "pp.call_clones": lambda e: call("pp.call_clones", *e.reads()),
     "io.from_counts": lambda e: call("io.from_counts", e.csv(e.counts("clone"))),

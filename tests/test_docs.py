@@ -1,5 +1,7 @@
 """The manual leaves out no public name, plot or page."""
 
+import inspect
+import operator
 import re
 from pathlib import Path
 
@@ -37,3 +39,9 @@ def test_pages_name_only_functions_that_exist():
     for page in [ROOT / "README.md", *DOCS.glob("*.md"), *DOCS.glob("benchmarks/*.md")]:
         named = found(r"(?:\bcl\.|\bclades\.|`)((?:pp|tl|get|pl|io|datasets|kernels)\.\w+)", page)
         assert set(named) <= PUBLIC, page.name
+
+
+def test_shared_parameters_are_filled_in():
+    assert "copy\n    Return a changed copy" in inspect.getdoc(cl.tl.fit_rates)
+    for name in (name for name in PUBLIC if not name.startswith("tl.")):
+        assert "%(" not in inspect.getdoc(operator.attrgetter(name)(cl)), name

@@ -49,8 +49,16 @@ def test_pauses_change_no_simulated_clone(monkeypatch):
         np.testing.assert_array_equal(paused, expected)
 
 
+@pytest.fixture
+def interruptible():
+    """A process that was started in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_an_interrupt_stops_every_worker(n_jobs):
+def test_an_interrupt_stops_every_worker(n_jobs, interruptible):
     ended = threading.Semaphore(0)
 
     def hours_of_work(seed):

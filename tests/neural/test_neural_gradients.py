@@ -10,7 +10,7 @@ from clades._neural.loss import Loss
 from clades._neural.networks import RateNetworks, tensor
 from clades._neural.sensitivity import jacobian
 from clades._neural.settings import Settings
-from clades._rates.bootstrap import Replicate
+from clades._rates.bootstrap import Redraw
 from clades._rates.experiment import Experiment
 from clades._store.fits import load_fit
 
@@ -21,7 +21,7 @@ def parts(adata, settings):
     """The fitted networks, with the loss and the integrator that ``settings`` give."""
     fit, smooth = (load_fit(adata, key)[0] for key in ("default", "smooth"))
     experiment, knots = Experiment.of(fit), fit.curves.knots
-    counts = Replicate(experiment.tallies, experiment.estimate)
+    counts = Redraw(experiment.tallies, experiment.estimate)
     loss = Loss(experiment.design, experiment.optima, [counts], knots, settings)
     integrate = Integrator.for_rates(settings, tensor(loss.smooth_cells[:, :1], CPU), fit.network, knots, smooth.curves)
     weights = {name: tensor(array, CPU) for name, array in fit.weights.items() if name != "settings"}

@@ -27,10 +27,8 @@ class Totals:
         return experiment.fit()
 
     def draws(self, fit: RateFit, resampling: Resampling) -> Draws:
-        replicator = bootstrap.Replicator(
-            Experiment.of(fit), resampling.method, resampling.replicates, self._refine(fit)
-        )
-        return bootstrap.bootstrap(replicator, resampling.n_boot, resampling.level, resampling.n_jobs, resampling.rng)
+        redrawer = bootstrap.Redrawer(Experiment.of(fit), resampling.method, resampling.replicates, self._refine(fit))
+        return bootstrap.bootstrap(redrawer, resampling.n_boot, resampling.level, resampling.n_jobs, resampling.rng)
 
     def score(self, fold: Fold) -> tuple[float, float, bool]:
         whole, data = fold.experiment, fold.experiment.data

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import listing
-from .._rates.bootstrap import Replicate
+from .._rates.bootstrap import Redraw
 from .._rates.experiment import Experiment
 from .._rates.fit import RateFit
 from .._torch import find_device
@@ -22,7 +22,7 @@ def fit_neural(experiment: Experiment, settings: Mapping[str, Any] | str | None,
     """The smooth fit with the networks' rates in place of its own, and their weights and settings."""
     chosen, where = Settings.read(settings), find_device(device)
     smooth = experiment.fit()
-    counts = Replicate(experiment.tallies, experiment.estimate)
+    counts = Redraw(experiment.tallies, experiment.estimate)
     trained = train(experiment.design, experiment.optima, [counts], chosen, np.random.default_rng(rng), where)
     if (lost := ~np.isfinite(trained.curves.values).all(axis=(1, 2))).any():
         raise RuntimeError(

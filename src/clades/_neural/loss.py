@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._rates.bootstrap import Replicate
+from .._rates.bootstrap import Redraw
 from .._rates.design import Design, Estimate
 from .._rates.fitting import Optimum
 from .._rates.model import RateCurves
@@ -43,7 +43,7 @@ class Loss:
     """The loss of each group of several sets of counts, laid end to end. Each set ends with its background."""
 
     def __init__(
-        self, design: Design, optima: list[Optimum], sets: list[Replicate], knots: Floats, settings: Settings
+        self, design: Design, optima: list[Optimum], sets: list[Redraw], knots: Floats, settings: Settings
     ) -> None:
         self.graph, self.elapsed, self.n_sets = design.network, knots - knots[0], len(sets)
         self.sampled = np.searchsorted(knots, design.times)

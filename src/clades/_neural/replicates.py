@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._rates.bootstrap import Replicate
+from .._rates.bootstrap import Redraw
 from .._rates.design import Estimate
 from .._rates.experiment import Experiment
 from .._rates.model import RateCurves
@@ -19,9 +19,7 @@ MAX_NETWORKS = 500  # groups in one batch, which bounds the memory
 LOOSER = 3  # the error that this leaves is small beside the spread of the replicates
 
 
-def refit_replicates(
-    experiment: Experiment, made: list[Replicate], *, settings: Settings, device: str
-) -> list[Estimate]:
+def refit_replicates(experiment: Experiment, made: list[Redraw], *, settings: Settings, device: str) -> list[Estimate]:
     """Train each replicate as the fit was trained, side by side, and leave out those that do not converge.
 
     Each starts from and is tethered to its own smooth refit, never the fit's weights, which would hold a rate that the

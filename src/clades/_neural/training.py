@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from .._parallel import one_blas_thread, progress
-from .._rates.bootstrap import Replicate
+from .._rates.bootstrap import Redraw
 from .._rates.design import Design
 from .._rates.fitting import Optimum
 from .._rates.model import RateCurves
@@ -39,7 +39,7 @@ class Trained:
 def train(
     design: Design,
     optima: list[Optimum],
-    sets: list[Replicate],
+    sets: list[Redraw],
     settings: Settings,
     rng: np.random.Generator,
     device: torch.device,

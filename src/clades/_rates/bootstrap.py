@@ -32,14 +32,14 @@ MAX_FAILED = 0.5
 
 
 @dataclass(frozen=True)
-class Replicate:
+class Redraw:
     """One resampling of the counts, and the fit to it."""
 
     tallies: list[Tally]
     estimate: Estimate
 
 
-Refine = Callable[[Experiment, list[Replicate]], list[Estimate]]
+Refine = Callable[[Experiment, list[Redraw]], list[Estimate]]
 
 
 class Refitter:
@@ -67,7 +67,7 @@ class Refitter:
 
 
 @dataclass(frozen=True)
-class Replicator:
+class Redrawer:
     """Makes replicates from seeds; it is what is sent to each worker."""
 
     experiment: Experiment
@@ -86,7 +86,7 @@ class Replicator:
         with one_blas_thread():
             fits = [refit([tallies[i] for tallies in resampled], rngs) for i, refit in enumerate(self.refitters)]
             made = [
-                Replicate(tallies, self.experiment.join([groups, everyone], tallies))
+                Redraw(tallies, self.experiment.join([groups, everyone], tallies))
                 for tallies, groups, everyone in zip(resampled, *fits, strict=True)
                 if groups is not None and everyone is not None
             ]
@@ -100,14 +100,14 @@ class Replicator:
         return resample_entries(self.experiment, rng)
 
 
-def bootstrap(replicator: Replicator, n_boot: int, level: float, n_jobs: int | None, rng: Seed) -> Draws:
+def bootstrap(redrawer: Redrawer, n_boot: int, level: float, n_jobs: int | None, rng: Seed) -> Draws:
     """Draws of every parameter, the same for one seed however the work is spread."""
-    experiment = replicator.experiment
+    experiment = redrawer.experiment
     _ = experiment.optima  # solved once, before it is sent to the workers
-    size, in_threads = 50 if experiment.options.mode == "constant" else 25, replicator.refine is None
+    size, in_threads = 50 if experiment.options.mode == "constant" else 25, redrawer.refine is None
     with one_blas_thread():  # so that no thread lifts the limit while another works
         estimates = run_batches(
-            replicator, seeds(rng, n_boot), size=size, n_jobs=n_jobs, label="Bootstrap", in_threads=in_threads
+            redrawer, seeds(rng, n_boot), size=size, n_jobs=n_jobs, label="Bootstrap", in_threads=in_threads
         )
     if (n_failed := n_boot - len(estimates)) > MAX_FAILED * n_boot:
         raise RuntimeError(
@@ -115,4 +115,4 @@ def bootstrap(replicator: Replicator, n_boot: int, level: float, n_jobs: int | N
             f"Run `cl.tl.fit_rates` with a higher {experiment.options.step_limit}, or with fewer and larger groups."
         )
     model = Model.stacked([experiment.model_of(estimate) for estimate in estimates])
-    return Draws([model], experiment.data.times, level, n_failed, replicator.method, replicator.replicates)
+    return Draws([model], experiment.data.times, level, n_failed, redrawer.method, redrawer.replicates)

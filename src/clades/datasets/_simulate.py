@@ -12,6 +12,7 @@ from .._branching import landscape, scenario
 from .._branching.process import descendants
 from .._checks import as_list, listing, positions, whole_number
 from .._clones.labels import as_text, parse_times
+from .._docs import documented
 from .._rates.model import Network, RateCurves
 from .._store import layout
 from .._types import Floats, Seed
@@ -27,6 +28,7 @@ MAX_PACE = 0.5
 BEFORE_SPLIT = "before"
 
 
+@documented
 def simulate(
     *,
     edges: Iterable[tuple[Any, Any]] | None = None,
@@ -97,8 +99,7 @@ def simulate(
     priming, priming_kind, clone_noise
         The log difference that the type makes to a priming gene; whether it lies in single genes (``"linear"``), in
         their combination (``"nonlinear"``) or in their ``"change"`` over time; and the log noise that sisters share.
-    rng
-        Seed or generator.
+    %(rng)s
 
     Returns
     -------

@@ -10,6 +10,7 @@ from .. import _store
 from .._checks import one_of, time_positions
 from .._clones.fate_counts import require_clones
 from .._clones.lineage import Lineage
+from .._docs import documented
 from .._matrices import as_matrix
 from .._store import layout
 from .._types import Data, Ints
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
+@documented
 def clone_adata(
     adata: Data, *, values: Literal["counts", "expression"] = "counts", time: Any = None, layer: str | None = None
 ) -> AnnData:
@@ -25,8 +27,7 @@ def clone_adata(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.pp.setup`.
+    %(after_setup)s
     values
         What ``X`` holds: the clone's cells in each time and state, or their mean expression.
     time

@@ -9,6 +9,7 @@ import pandas as pd
 
 from .._branching.commitment import destinies, open_fates, progenitor_cells, shares, without_background
 from .._branching.study import fate_states
+from .._docs import documented
 from .._rates.fit import RateFit
 from .._rates.uncertainty import Draws
 from .._store import NoResultError, layout
@@ -22,6 +23,7 @@ MAX_WORK = 3 * 10**7  # draws × types × times × progenitors × states; beyond
 MIN_DRAWS = 40
 
 
+@documented
 def commitment(
     adata: Data, times: Any = None, *, threshold: float = 0.9, by_fate: bool = False, key: str = layout.DEFAULT_KEY
 ) -> pd.DataFrame:
@@ -40,8 +42,7 @@ def commitment(
         Above 0.5 and at most 1.
     by_fate
         Give a row for each fate, or pair of fates, to which cells are committed.
-    key
-        The name of the fit.
+    %(fit_key)s
 
     Returns
     -------

@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 
 from .. import _store
+from .._docs import documented
 from .._sequence.records import Drivers, Perturbation, Table
 from .._store import layout
 from .._types import Data
 from ._tidy import grid
 
 
+@documented
 def fate_drivers(adata: Data, *, key: str = "default") -> pd.DataFrame:
     """How much the fate model relies on each gene at each time, the most important first.
 
@@ -17,8 +19,7 @@ def fate_drivers(adata: Data, *, key: str = "default") -> pd.DataFrame:
     ----------
     adata
         After :func:`clades.tl.fate_drivers`.
-    key
-        The name of the result.
+    %(key)s
 
     Returns
     -------
@@ -32,6 +33,7 @@ def fate_drivers(adata: Data, *, key: str = "default") -> pd.DataFrame:
     return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
 
 
+@documented
 def driver_enrichment(adata: Data, *, key: str = "default") -> pd.DataFrame:
     """Gene sets among the top drivers, the most significant first.
 
@@ -39,8 +41,7 @@ def driver_enrichment(adata: Data, *, key: str = "default") -> pd.DataFrame:
     ----------
     adata
         After :func:`clades.tl.enrich_drivers`.
-    key
-        The name of the result.
+    %(key)s
 
     Returns
     -------
@@ -50,6 +51,7 @@ def driver_enrichment(adata: Data, *, key: str = "default") -> pd.DataFrame:
     return _store.load(adata, (layout.ENRICHMENT, key), Table).table
 
 
+@documented
 def perturbation(adata: Data, *, key: str = "default") -> pd.DataFrame:
     """The shift in each clone's fate under a perturbation.
 
@@ -57,8 +59,7 @@ def perturbation(adata: Data, *, key: str = "default") -> pd.DataFrame:
     ----------
     adata
         After :func:`clades.tl.perturb`.
-    key
-        The name of the result.
+    %(key)s
 
     Returns
     -------
@@ -75,6 +76,7 @@ def perturbation(adata: Data, *, key: str = "default") -> pd.DataFrame:
     )
 
 
+@documented
 def perturbation_tests(adata: Data, *, key: str = "default") -> pd.DataFrame:
     """The mean shift toward each fate, against random genes of like expression.
 
@@ -82,8 +84,7 @@ def perturbation_tests(adata: Data, *, key: str = "default") -> pd.DataFrame:
     ----------
     adata
         After :func:`clades.tl.perturb`.
-    key
-        The name of the result.
+    %(key)s
 
     Returns
     -------
@@ -96,6 +97,7 @@ def perturbation_tests(adata: Data, *, key: str = "default") -> pd.DataFrame:
     return _store.load(adata, (layout.PERTURBATION, key), Perturbation).tests
 
 
+@documented
 def perturbed_expression(adata: Data, *, key: str = "default") -> pd.DataFrame:
     """How a perturbation changes the generated expression at later times.
 
@@ -103,8 +105,7 @@ def perturbed_expression(adata: Data, *, key: str = "default") -> pd.DataFrame:
     ----------
     adata
         After :func:`clades.tl.perturb`.
-    key
-        The name of the result.
+    %(key)s
 
     Returns
     -------

@@ -5,6 +5,7 @@ import pandas as pd
 
 from .. import _store
 from .._clones.meta import MetaClones, embed_groups
+from .._docs import documented
 from .._rates.fit import RateFit
 from .._store import layout
 from .._store.experiments import stored_mixture, stored_rows
@@ -78,13 +79,13 @@ def clone_embedding(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFra
     return table.drop(columns=["made_as", "row"]).assign(x=places[:, 0], y=places[:, 1]).astype({"meta_clone": str})
 
 
+@documented
 def clone_counts(adata: Data, *, groupby: str | None = None) -> pd.DataFrame:
     """Each clone's sequenced cells by time and state.
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.pp.setup`.
+    %(after_setup)s
     groupby
         A clone-level column, such as ``"meta_clone"``. It is added as ``group``, and clones in no group are left out.
 

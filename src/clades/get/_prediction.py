@@ -7,6 +7,7 @@ import pandas as pd
 
 from .. import _store
 from .._checks import as_list, one_of, positions
+from .._docs import documented
 from .._sequence.records import FATE_MODELS, AppliedPrediction, EncoderFit, ExpressionPrediction, FatePrediction, Table
 from .._store import layout
 from .._types import Data
@@ -15,6 +16,7 @@ from ._tidy import grid
 MAX_ROWS = 50_000_000
 
 
+@documented
 def fate_predictions(adata: Data, *, model: str = "final", key: str = "default") -> pd.DataFrame:
     """Each clone's probability of each fate, from the model that did not see it.
 
@@ -24,8 +26,7 @@ def fate_predictions(adata: Data, *, model: str = "final", key: str = "default")
         After :func:`clades.tl.predict_fate` or :func:`clades.tl.apply_fate_model`.
     model
         ``"final"``, or one that it is compared with: ``"network"``, ``"linear"``, ``"majority"`` or ``"shuffled"``.
-    key
-        The name of the result.
+    %(key)s
 
     Returns
     -------
@@ -44,6 +45,7 @@ def fate_predictions(adata: Data, *, model: str = "final", key: str = "default")
     )
 
 
+@documented
 def fate_scores(adata: Data, *, key: str = "default") -> pd.DataFrame:
     """Each cell's probability that its clone takes each fate.
 
@@ -51,8 +53,7 @@ def fate_scores(adata: Data, *, key: str = "default") -> pd.DataFrame:
     ----------
     adata
         After :func:`clades.tl.predict_fate` or :func:`clades.tl.apply_fate_model`.
-    key
-        The name of the result.
+    %(key)s
 
     Returns
     -------
@@ -92,6 +93,7 @@ def fate_metrics(adata: Data, *, key: str | Sequence[str] | None = "default") ->
     return pd.concat(tables, ignore_index=True)[columns]
 
 
+@documented
 def expression_predictions(
     adata: Data, *, genes: str | Sequence[str] | None = None, key: str = "default"
 ) -> pd.DataFrame:
@@ -103,8 +105,7 @@ def expression_predictions(
         After :func:`clades.tl.predict_expression`.
     genes
         Some of the predicted genes; by default all.
-    key
-        The name of the result.
+    %(key)s
 
     Returns
     -------
@@ -130,6 +131,7 @@ def expression_predictions(
     )
 
 
+@documented
 def expression_metrics(adata: Data, *, by_state: bool = False, key: str = "default") -> pd.DataFrame:
     """How predicted expression agrees with the real, beside two guesses that need no model.
 
@@ -139,8 +141,7 @@ def expression_metrics(adata: Data, *, by_state: bool = False, key: str = "defau
         After :func:`clades.tl.predict_expression`.
     by_state
         Report clones by their commonest state at the predicted time, in a column ``state``.
-    key
-        The name of the result.
+    %(key)s
 
     Returns
     -------
@@ -169,6 +170,7 @@ def encoder_metrics(adata: Data, *, key: str = "default") -> pd.DataFrame:
     return pd.DataFrame([{"error": error, "pca_error": pca, "ratio": ratio, "stayed_pca": encoder.is_pca}])
 
 
+@documented
 def model_search(adata: Data, *, key: str = "default") -> pd.DataFrame:
     """The settings that were tried, the best first.
 
@@ -176,8 +178,7 @@ def model_search(adata: Data, *, key: str = "default") -> pd.DataFrame:
     ----------
     adata
         After :func:`clades.tl.search_models`.
-    key
-        The name of the result.
+    %(key)s
 
     Returns
     -------

@@ -9,6 +9,7 @@ from .. import _store
 from .._branching import backward, checking, study, tree
 from .._branching.observed import processes
 from .._checks import listing, positions, whole_number
+from .._docs import documented
 from .._estimators import simulated
 from .._parallel import threads
 from .._rates.fit import RateFit
@@ -23,6 +24,7 @@ MAX_TREE_EVENTS = 200_000
 MAX_SIMULATED_CELLS = 50_000_000
 
 
+@documented
 def simulated_clones(
     adata: Data, n_clones: int | None = None, *, rng: Seed = 0, key: str = layout.DEFAULT_KEY
 ) -> pd.DataFrame:
@@ -30,14 +32,11 @@ def simulated_clones(
 
     Parameters
     ----------
-    adata
-        Data after :func:`clades.tl.fit_rates`.
+    %(after_fit)s
     n_clones
         How many, in all groups together. By default as many as there are real ones.
-    rng
-        Seed or generator.
-    key
-        The name of the fit.
+    %(rng)s
+    %(fit_key)s
 
     Returns
     -------

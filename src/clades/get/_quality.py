@@ -11,6 +11,7 @@ from .._clones import quality
 from .._clones.fate_counts import require_clones
 from .._clones.labels import encode
 from .._clones.lineage import Lineage
+from .._docs import documented
 from .._types import Data
 
 
@@ -46,13 +47,13 @@ def clone_overlap(adata: Data) -> pd.DataFrame:
     return quality.clone_overlap(_cells(adata))
 
 
+@documented
 def diversity(adata: Data, *, depth: int | None = None) -> pd.DataFrame:
     """How many clones make up the barcoded cells of each time.
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.pp.setup`.
+    %(after_setup)s
     depth
         The number of cells to rarefy to. By default those of the smallest time; smaller times get NaN.
 
@@ -65,6 +66,7 @@ def diversity(adata: Data, *, depth: int | None = None) -> pd.DataFrame:
     return quality.diversity(_cells(adata), None if depth is None else whole_number("depth", depth, 1))
 
 
+@documented
 def sister_agreement(
     adata: Data, *, well_key: str = "well", time: Any = None, fates: Any = None, min_cells: int = 1
 ) -> pd.DataFrame:
@@ -75,8 +77,7 @@ def sister_agreement(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.pp.setup`.
+    %(after_setup)s
     well_key
         The ``obs`` column of wells, animals or other parts into which clones were split.
     time

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .. import _store
+from .._docs import documented
 from .._rates import readout
 from .._rates.fit import RateFit
 from .._rates.means import over_cells
@@ -24,17 +25,16 @@ NO_FLOW = 0.03  # share of a state's cells that take an edge during the whole ex
 NO_CELLS = 1e-3
 
 
+@documented
 def rates(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     """Each group's rates, per cell and unit of time.
 
     Parameters
     ----------
-    adata
-        Data after :func:`clades.tl.fit_rates`.
+    %(after_fit)s
     times
         Any times from barcoding to the last sample. By default, the sampled times.
-    key
-        The name of the fit.
+    %(fit_key)s
 
     Returns
     -------

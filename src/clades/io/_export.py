@@ -13,6 +13,7 @@ import pandas as pd
 
 from .. import _store, get
 from .._checks import as_list, listing, one_of, unknown, warn
+from .._docs import documented
 from .._files import replacing
 from .._store import layout
 from .._types import Data
@@ -21,6 +22,7 @@ _FORMULA = r"[=@].|[+-].*[(|!]"
 _NOT_TABLES = ("clone_adata", "newick", "simulated_clones")  # of the functions in `get` that need only the data
 
 
+@documented
 def write_csv(
     adata: Data,
     path: str | os.PathLike[str],
@@ -36,8 +38,7 @@ def write_csv(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.pp.setup`.
+    %(after_setup)s
     path
         A folder, which gets a file such as ``rates.csv`` for each table; or, for one table, a name ending in ``.csv``.
     tables

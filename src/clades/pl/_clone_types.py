@@ -14,6 +14,7 @@ from matplotlib.lines import Line2D
 from .. import get
 from .._branching.checking import fate_shares
 from .._clones.labels import BACKGROUND
+from .._docs import documented
 from .._store import layout
 from .._types import Data, Floats
 from . import _style
@@ -27,6 +28,7 @@ EXAMPLES = (0.5, 0.75, 0.95)  # quantiles of clone size
 THICKEST = 3.2  # points
 
 
+@documented
 def clone_types(adata: Data, *, groups: Any = None, arm: Any = None, key: str = layout.DEFAULT_KEY) -> Figure:
     """One overview of the types of clone, each in a column: its weight, its rates, its fates and example clones.
 
@@ -36,14 +38,12 @@ def clone_types(adata: Data, *, groups: Any = None, arm: Any = None, key: str = 
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.tl.fit_rates`.
+    %(after_fit)s
     groups
         A group or several. By default the largest that fill eight columns.
     arm
         An arm of a split culture, or several. By default all, side by side.
-    key
-        The fit to draw.
+    %(fit_key)s
     """
     return draw_types(Fitted(adata, key, arm), groups)
 

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from .. import _store, get
 from .._checks import listing, positions, time_positions, whole_number
+from .._docs import documented
 from .._types import Data
 from . import _style
 from ._embedding import embedding, without_frames
@@ -19,6 +20,7 @@ _LONGEST_NAME = 28
 _BAR = 0.4  # of the distance from one time to the next
 
 
+@documented
 def clones(
     adata: Data, clones: Any = None, *, basis: str | None = None, time: Any = None, size: float = 9, ax: Any = None
 ) -> Axes | list[Axes]:
@@ -26,8 +28,7 @@ def clones(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.pp.setup`.
+    %(after_setup)s
     clones
         Their names. By default the three largest of those seen at the most times.
     basis
@@ -70,6 +71,7 @@ def clones(
     return panels[0] if len(panels) == 1 else panels
 
 
+@documented
 def clones_over_time(adata: Data, clones: Any = None, *, n_clones: int = 10, ax: Any = None) -> Axes | list[Axes]:
     """Each clone's share of the barcoded cells at each time, as stacked bars joined by ribbons.
 
@@ -78,8 +80,7 @@ def clones_over_time(adata: Data, clones: Any = None, *, n_clones: int = 10, ax:
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.pp.setup`.
+    %(after_setup)s
     clones
         The clones to colour. By default those with the largest shares, summed over times.
     n_clones

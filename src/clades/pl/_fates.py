@@ -14,6 +14,7 @@ from .. import _store
 from .._branching.study import Simulation
 from .._checks import one_of, positions, time_positions
 from .._clones.lineage import Lineage
+from .._docs import documented
 from .._store import layout
 from .._types import Bools, Data
 from ..get import _fates as tables
@@ -180,6 +181,7 @@ def clone_size_check(
     return panels[0].figure
 
 
+@documented
 def fate_probabilities(
     adata: Data,
     *,
@@ -211,8 +213,7 @@ def fate_probabilities(
         Colour only the cells of this arm, or of several, and those from before the split.
     basis
         A key of ``obsm``, with or without ``X_``.
-    key
-        The result to draw.
+    %(key)s
     ax
         Axes to draw in: one for each state or group.
     scatter

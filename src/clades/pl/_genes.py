@@ -8,6 +8,7 @@ from matplotlib.patches import Patch
 
 from .. import get
 from .._checks import positions, whole_number
+from .._docs import documented
 from .._sequence.outcomes import OTHER
 from .._types import Data
 from . import _style
@@ -16,6 +17,7 @@ from ._legend import legend_above
 MAX_ROWS = 100
 
 
+@documented
 def fate_drivers(
     adata: Data, *, n_genes: int = 10, fate: str | None = None, key: str = "default", ax: Any = None
 ) -> list[Axes]:
@@ -31,8 +33,7 @@ def fate_drivers(
         Genes for each time.
     fate
         Rank by the importance for this fate; by default by the mean over fates.
-    key
-        The name of the result.
+    %(key)s
     ax
         Axes to draw on, one for each time.
     """
@@ -62,6 +63,7 @@ def fate_drivers(
     return panels
 
 
+@documented
 def driver_enrichment(adata: Data, *, n_terms: int = 10, key: str = "default", ax: Axes | None = None) -> Axes:
     """The gene sets most enriched among the top drivers. The line marks a false discovery rate of 5%.
 
@@ -71,10 +73,8 @@ def driver_enrichment(adata: Data, *, n_terms: int = 10, key: str = "default", a
         After :func:`clades.tl.enrich_drivers`.
     n_terms
         Gene sets to show.
-    key
-        The name of the result.
-    ax
-        Axes to draw on.
+    %(key)s
+    %(ax)s
     """
     table = get.driver_enrichment(adata, key=key).head(whole_number("n_terms", n_terms, 1, MAX_ROWS))
     terms = [term if len(term) <= 50 else term[:49] + "…" for term in table["term"]]
@@ -89,6 +89,7 @@ def driver_enrichment(adata: Data, *, n_terms: int = 10, key: str = "default", a
     return ax
 
 
+@documented
 def perturbation(adata: Data, *, key: str = "default", ax: Axes | None = None) -> Axes:
     """Each clone's shift toward each fate and their mean, beside the mean shifts that random genes give.
 
@@ -96,10 +97,8 @@ def perturbation(adata: Data, *, key: str = "default", ax: Axes | None = None) -
     ----------
     adata
         After :func:`clades.tl.perturb`.
-    key
-        The name of the result.
-    ax
-        Axes to draw on.
+    %(key)s
+    %(ax)s
     """
     table, tests = get.perturbation(adata, key=key), get.perturbation_tests(adata, key=key)
     colors, x = _fate_colors(adata, list(tests["fate"])), np.arange(len(tests))

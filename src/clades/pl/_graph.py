@@ -13,6 +13,7 @@ from matplotlib.patches import FancyArrowPatch
 from matplotlib.text import Text
 
 from .. import _store
+from .._docs import documented
 from .._rates.model import StateGraph
 from .._store import layout
 from .._types import Data
@@ -21,6 +22,7 @@ from ._fitted import INK, UNSUPPORTED, Fitted, reach
 from ._graph_layout import FONT_SIZE, Placement, place
 
 
+@documented
 def state_graph(adata: Data, *, ax: Axes | None = None) -> Axes:
     """The states, in scanpy's colours, and the edges between them. A root has a heavy outline.
 
@@ -28,8 +30,7 @@ def state_graph(adata: Data, *, ax: Axes | None = None) -> Axes:
     ----------
     adata
         AnnData or MuData, after :func:`clades.pp.state_graph`.
-    ax
-        Axes to draw in.
+    %(ax)s
     """
     graph = _store.load(adata, layout.STATE_GRAPH, StateGraph)
     placement = place(graph)
@@ -43,6 +44,7 @@ def state_graph(adata: Data, *, ax: Axes | None = None) -> Axes:
     return canvas.ax
 
 
+@documented
 def rate_graph(
     adata: Data,
     *,
@@ -59,18 +61,15 @@ def rate_graph(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.tl.fit_rates`.
+    %(after_fit)s
     groups
         A group, several, or ``"all"``, each in a panel on common scales. By default the background.
     time
         Any time in the fitted range. By default each rate's mean over the sampled times that support it.
     cmap
         The colours of net growth, with zero in the middle.
-    arm
-        An arm of a split culture, or several. By default all.
-    key
-        The fit to draw.
+    %(arm)s
+    %(fit_key)s
     ax
         Axes to draw in: one for each group and arm.
 

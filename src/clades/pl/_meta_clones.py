@@ -12,6 +12,7 @@ from matplotlib.ticker import LogLocator
 
 from .. import _store, get
 from .._checks import time_positions, whole_number
+from .._docs import documented
 from .._store import layout
 from .._store.experiments import meta_clone_key, stored_mixture
 from .._types import Data
@@ -21,6 +22,7 @@ from ._fitted import caution, group_labels
 from ._legend import legend_below
 
 
+@documented
 def clone_heatmap(
     adata: Data,
     *,
@@ -41,8 +43,7 @@ def clone_heatmap(
         Past this many, an even sample of the clones is drawn, as a figure has no more rows of pixels.
     cmap
         The colours of the counts, on a logarithmic scale. No cells is white.
-    ax
-        Axes to draw in.
+    %(ax)s
     """
     whole_number("max_clones", max_clones, 1)
     table, states, labels = _grouped_counts(adata, groupby)
@@ -90,6 +91,7 @@ def clone_heatmap(
     return ax
 
 
+@documented
 def meta_clone_embedding(
     adata: Data, *, key: str = layout.DEFAULT_KEY, size: float | None = None, ax: Axes | None = None
 ) -> Axes:
@@ -99,12 +101,10 @@ def meta_clone_embedding(
     ----------
     adata
         AnnData or MuData, after :func:`clades.tl.meta_clones`.
-    key
-        The result to draw.
+    %(key)s
     size
         The area of one clone's dot, in points squared.
-    ax
-        Axes to draw in.
+    %(ax)s
     """
     clones = get.clone_embedding(adata, key=key)
     dots = clones.groupby(["x", "y", "meta_clone"]).size().reset_index(name="copies")
@@ -128,6 +128,7 @@ def meta_clone_embedding(
     return ax
 
 
+@documented
 def meta_clone_composition(
     adata: Data, *, groupby: str = layout.META_CLONE, times: Any = None, normalize: bool = True, ax: Axes | None = None
 ) -> Axes:
@@ -143,8 +144,7 @@ def meta_clone_composition(
         The sampled times to draw. By default all.
     normalize
         Draw shares, with the number of cells beside each bar, instead of sequenced cells.
-    ax
-        Axes to draw in.
+    %(ax)s
     """
     table, states, labels = _grouped_counts(adata, groupby)
     group, groups = pd.factorize(table["group"])

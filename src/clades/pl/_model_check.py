@@ -12,6 +12,7 @@ from matplotlib.ticker import PercentFormatter
 
 from .. import get
 from .._clones.labels import BACKGROUND
+from .._docs import documented
 from .._store import layout
 from .._types import Data, Seed
 from . import _style
@@ -21,6 +22,7 @@ from ._legend import legend_below
 MAX_NAMED_MISSES = 4
 
 
+@documented
 def model_check(
     adata: Data, *, arm: Any = None, rng: Seed = 0, key: str = layout.DEFAULT_KEY, ax: Any = None
 ) -> FigureBase:
@@ -32,14 +34,11 @@ def model_check(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.tl.fit_rates`.
+    %(after_fit)s
     arm
         An arm of a split culture, or several. By default all, each in a row.
-    rng
-        Seed or generator.
-    key
-        The fit to draw.
+    %(rng)s
+    %(fit_key)s
     ax
         Axes to draw in: three for each arm. One state needs only the first, and one fate the first two.
     """

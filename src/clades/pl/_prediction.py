@@ -10,6 +10,7 @@ from matplotlib.patches import Patch
 
 from .. import get
 from .._checks import as_list, one_of, positions, whole_number
+from .._docs import documented
 from .._types import Data
 from . import _style
 from ._embedding import embedding, without_frames
@@ -26,6 +27,7 @@ METRICS = {"accuracy": "Accuracy", "auroc": "AUROC", "log_loss": "Log loss"}
 MAX_PANELS = 24
 
 
+@documented
 def fate_roc(adata: Data, *, fate: str | None = None, key: str = "default", ax: Axes | None = None) -> Axes:
     """ROC curves of the out-of-fold predictions and of the baselines.
 
@@ -35,10 +37,8 @@ def fate_roc(adata: Data, *, fate: str | None = None, key: str = "default", ax: 
         After :func:`clades.tl.predict_fate`.
     fate
         The fate to tell from the others; by default the first.
-    key
-        The name of the result.
-    ax
-        Axes to draw on.
+    %(key)s
+    %(ax)s
     """
     from sklearn.metrics import auc, roc_curve
 
@@ -52,6 +52,7 @@ def fate_roc(adata: Data, *, fate: str | None = None, key: str = "default", ax: 
     return ax
 
 
+@documented
 def fate_calibration(
     adata: Data, *, fate: str | None = None, n_bins: int | None = None, key: str = "default", ax: Axes | None = None
 ) -> Axes:
@@ -65,10 +66,8 @@ def fate_calibration(
         By default the first.
     n_bins
         Bins, each with about as many clones; by default from 3 to 10, by the number of clones.
-    key
-        The name of the result.
-    ax
-        Axes to draw on.
+    %(key)s
+    %(ax)s
     """
     from scipy.stats import beta
 
@@ -90,6 +89,7 @@ def fate_calibration(
     return ax
 
 
+@documented
 def fate_accuracy(
     adata: Data, *, metric: str = "accuracy", key: str | Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
@@ -103,8 +103,7 @@ def fate_accuracy(
         ``"accuracy"``, ``"auroc"`` or ``"log_loss"``.
     key
         The results to show; by default all.
-    ax
-        Axes to draw on.
+    %(ax)s
     """
     one_of("metric", metric, METRICS)
     table = get.fate_metrics(adata, key=key)
@@ -122,6 +121,7 @@ def fate_accuracy(
     return ax
 
 
+@documented
 def predicted_fate(
     adata: Data,
     *,
@@ -143,10 +143,8 @@ def predicted_fate(
         By default the first.
     size
         Of the points.
-    key
-        The name of the result.
-    ax
-        Axes to draw on.
+    %(key)s
+    %(ax)s
     """
     scores = get.fate_scores(adata, key=key)
     fate = _one_fate(fate, scores.columns)
@@ -162,6 +160,7 @@ def predicted_fate(
     return ax
 
 
+@documented
 def predicted_expression(
     adata: Data, *, state: str | None = None, gene: str | None = None, key: str = "default", ax: Axes | None = None
 ) -> Axes:
@@ -175,10 +174,8 @@ def predicted_expression(
         Only the clones whose commonest state at the predicted time is this.
     gene
         Draw a point for each clone, for this gene.
-    key
-        The name of the result.
-    ax
-        Axes to draw on.
+    %(key)s
+    %(ax)s
     """
     table = _observed(adata, None if gene is None else [gene], state, key)
     points = table if gene is not None else table.groupby("gene", observed=True)[["observed", "predicted"]].mean()
@@ -202,6 +199,7 @@ def predicted_expression(
     return ax
 
 
+@documented
 def expression_distributions(
     adata: Data,
     *,
@@ -222,8 +220,7 @@ def expression_distributions(
         By default the four whose predictions vary most.
     states
         The clones' commonest states at the predicted time; by default the four most frequent.
-    key
-        The name of the result.
+    %(key)s
     ax
         Axes to draw on, one for each gene.
     """

@@ -12,6 +12,7 @@ from matplotlib.ticker import EngFormatter
 
 from .. import get
 from .._clones.labels import BACKGROUND
+from .._docs import documented
 from .._store import layout
 from .._types import Data
 from ..get._rates import counts_alone
@@ -25,6 +26,7 @@ SAMPLE_MARKERS = "os^DvP<X>*"
 FAINT_LINE: dict[str, Any] = {"linewidth": 0.8, "linestyle": ":", "alpha": 0.6, "zorder": 1}
 
 
+@documented
 def rate_matrix(
     adata: Data,
     *,
@@ -41,20 +43,16 @@ def rate_matrix(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.tl.fit_rates`.
+    %(after_fit)s
     groups
         A group or several. By default all, the background last.
     time
         Any time in the fitted range. By default each rate's mean over the sampled times that support it.
     cmap
         The colours of net growth, with zero in the middle. Differentiation has its own scale, in greens.
-    arm
-        An arm of a split culture, or several. By default all.
-    key
-        The fit to draw.
-    ax
-        Axes to draw in.
+    %(arm)s
+    %(fit_key)s
+    %(ax)s
     """
     fitted = Fitted(adata, key, arm)
     table, when = fitted.snapshot(time)
@@ -63,6 +61,7 @@ def rate_matrix(
     return ax
 
 
+@documented
 def rates_over_time(
     adata: Data,
     *,
@@ -80,16 +79,13 @@ def rates_over_time(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.tl.fit_rates`.
+    %(after_fit)s
     groups
         A group or several. By default all.
     rates
         A list of ``(source, target)`` for differentiation and of states for net growth. By default all.
-    arm
-        An arm of a split culture, or several. By default all.
-    key
-        The fit to draw.
+    %(arm)s
+    %(fit_key)s
     ax
         Axes to draw in: one for each rate and arm. Or a single one for all rates of one group, by default the
         background.
@@ -141,6 +137,7 @@ def rates_over_time(
     return fitted.finish(axes)
 
 
+@documented
 def trajectories(
     adata: Data,
     *,
@@ -158,18 +155,15 @@ def trajectories(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.tl.fit_rates`.
+    %(after_fit)s
     groups
         A group or several. By default all, or the background if ``ax`` is a single axes.
     states
         A state or several. By default all.
     log
         A logarithmic axis, linear below one cell so that zeros show.
-    arm
-        An arm of a split culture, or several. By default all.
-    key
-        The fit to draw.
+    %(arm)s
+    %(fit_key)s
     ax
         Axes to draw in: one for each group and arm.
 
@@ -210,6 +204,7 @@ def trajectories(
     return fitted.finish(axes)
 
 
+@documented
 def mean_vs_background(
     adata: Data, *, times: Any = None, arm: Any = None, key: str = layout.DEFAULT_KEY, ax: Axes | None = None
 ) -> Axes:
@@ -221,16 +216,12 @@ def mean_vs_background(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.tl.fit_rates`.
+    %(after_fit)s
     times
         Times in the fitted range. By default the sampled times.
-    arm
-        An arm of a split culture, or several. By default all.
-    key
-        The fit to draw.
-    ax
-        Axes to draw in.
+    %(arm)s
+    %(fit_key)s
+    %(ax)s
     """
     fitted = Fitted(adata, key, arm)
     cells = fitted.table(counts_alone, times=times).rename(columns={"state": "source", "predicted": "weight"})

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from .. import get
+from .._docs import documented
 from .._store import layout
 from .._types import Data
 from . import _style
@@ -19,6 +20,7 @@ from ._legend import legend_below
 DIVISION, DEATH = "#c8553d", "#3d7ab8"
 
 
+@documented
 def turnover(
     adata: Data,
     *,
@@ -36,14 +38,12 @@ def turnover(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.tl.fit_rates`.
+    %(after_fit)s
     groups, states, arm
         One or several. By default all, less the states that have too few cells in every group.
     time
         Any time in the fitted range. By default the mean over the sampled times with enough cells, after any split.
-    key
-        The fit to draw.
+    %(fit_key)s
     ax
         Axes to draw in: one for each state.
 

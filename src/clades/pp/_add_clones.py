@@ -7,6 +7,7 @@ import pandas as pd
 
 from .._barcodes.calling import assign_clones
 from .._checks import listing, one_of, warn
+from .._docs import documented
 from .._store import layout
 from .._types import Data
 from ._clone_sources import Barcodes, Tied, require_free, save_clones
@@ -15,6 +16,7 @@ MIN_JACCARD = 0.5
 MAX_CLONES_PER_CELL = 100
 
 
+@documented
 def add_clones(
     adata: Data,
     source: Barcodes,
@@ -52,8 +54,7 @@ def add_clones(
         cells without a clone, and ``"error"`` refuses them.
     key_added
         The column to write.
-    copy
-        Return a changed copy instead of writing in place.
+    %(copy)s
 
     Notes
     -----

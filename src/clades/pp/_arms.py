@@ -12,6 +12,7 @@ from .. import _store
 from .._checks import listing, positions
 from .._clones.labels import BACKGROUND, as_text, encode
 from .._clones.lineage import Lineage
+from .._docs import documented
 from .._store import layout
 from .._types import Data, Floats, Labels
 
@@ -19,6 +20,7 @@ MAX_ARMS = 24
 ROUNDING = 1.02
 
 
+@documented
 def arms(
     adata: Data,
     *,
@@ -44,8 +46,7 @@ def arms(
     shares
         ``{arm: share}`` of the replated cells. By default the arms got equal shares. If some of the cells went into
         no arm, the shares sum to less than 1.
-    copy
-        Return a changed copy instead of writing in place.
+    %(copy)s
 
     Notes
     -----

@@ -7,6 +7,7 @@ from typing import Literal
 
 from .._barcodes.calling import Thresholds, assign_clones, drop_strays, filter_barcodes
 from .._checks import whole_number
+from .._docs import documented
 from .._store import layout
 from .._tables.barcode_columns import Keys
 from .._tables.barcodes import read_allow_list
@@ -16,6 +17,7 @@ from ._add_clones import MAX_CLONES_PER_CELL, MIN_JACCARD
 from ._clone_sources import Barcodes, Tied, require_free, save_clones
 
 
+@documented
 def call_clones(
     adata: Data,
     source: Barcodes,
@@ -80,8 +82,7 @@ def call_clones(
         none.
     key_added
         The column to write.
-    copy
-        Return a changed copy instead of writing in place.
+    %(copy)s
 
     Notes
     -----

@@ -8,12 +8,14 @@ import numpy as np
 from .. import _store
 from .._checks import listing, one_of
 from .._clones.lineage import CloneCounts
+from .._docs import documented
 from .._rates.scale import Amounts, dilution, smallest_kept
 from .._store import layout
 from .._types import Data, Floats
 from ._amounts import ByTime, amounts
 
 
+@documented
 def scale_factors(
     adata: Data,
     factors: ByTime | None = None,
@@ -54,8 +56,7 @@ def scale_factors(
     sequenced
         The sequenced cells that the dish counts correspond to: ``"all"``; ``"barcoded"`` if only barcoded cells were
         counted, as in the paper; or the numbers themselves, if cells have been dropped from ``adata``.
-    copy
-        Return a changed copy instead of writing in place.
+    %(copy)s
 
     Notes
     -----

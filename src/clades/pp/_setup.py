@@ -22,6 +22,7 @@ from .._clones.labels import (
     unit_named,
     words,
 )
+from .._docs import documented
 from .._store import layout
 from .._store.cells import MAX_TIMES
 from .._types import Data
@@ -36,6 +37,7 @@ USUAL_NAMES = {
 COSPAR = {"clone_key": "X_clone", "time_key": "time_info", "state_key": "state_info"}
 
 
+@documented
 def setup(
     adata: Data,
     *,
@@ -88,8 +90,7 @@ def setup(
         The number of barcodes behind each label of ``clone_key``, where only totals by group exist.
     modality
         The modality of a MuData that holds the genes. By default ``"rna"``, ``"gex"`` or the first.
-    copy
-        Return a changed copy instead of writing in place.
+    %(copy)s
 
     Notes
     -----

@@ -15,6 +15,7 @@ from .._checks import as_list, positions, say
 from .._clones.edge_evidence import embedding_connectivity, gather, graph_connectivity
 from .._clones.edge_tables import Pairs, edge_pairs
 from .._clones.graph_proposal import Proposal, allowed_edges, propose
+from .._docs import documented
 from .._parallel import threads
 from .._rates.graph import as_labels, build_graph
 from .._rates.model import StateGraph
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from .._clones.lineage import Lineage
 
 
+@documented
 def state_graph(
     adata: Data,
     *,
@@ -47,8 +49,7 @@ def state_graph(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.pp.setup`.
+    %(after_setup)s
     edges
         Pairs such as ``[("HSC", "GMP")]``; a table with two columns, or with ``source`` and ``target`` among others;
         an adjacency table with sources in rows; or the path of either table. Give a reversible edge both ways.
@@ -72,8 +73,7 @@ def state_graph(
         needs 100 clones and at most 25 states.
     n_jobs
         Threads for that; by default one for each core. The result does not depend on it.
-    copy
-        Return a changed copy instead of writing in place.
+    %(copy)s
 
     Notes
     -----

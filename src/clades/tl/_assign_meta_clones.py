@@ -8,11 +8,13 @@ import pandas as pd
 from .. import _store
 from .._cells import membership
 from .._checks import whole_number
+from .._docs import documented
 from .._store import layout
 from .._store.memberships import N_NEIGHBORS, learn_groups
 from .._types import Data, Seed
 
 
+@documented
 def assign_meta_clones(
     adata: Data,
     *,
@@ -40,12 +42,10 @@ def assign_meta_clones(
         usual name, or else the genes; with neither, only state and time are used.
     n_neighbors
         How many neighbours in the embedding vote, at most.
-    key_added
-        The name of this result.
+    %(key_added)s
     rng
         Seeds the split of clones into folds.
-    copy
-        Return a changed copy instead of writing in place.
+    %(copy)s
 
     Notes
     -----

@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import _store
 from .._checks import one_of, warn, whole_number
+from .._docs import documented
 from .._estimators import Resampling, estimator
 from .._parallel import threads
 from .._rates.experiment import Experiment
@@ -18,6 +19,7 @@ from .._types import Data, Seed
 MAX_STORED_RATES = 5 * 10**8
 
 
+@documented
 def bootstrap(
     adata: Data,
     *,
@@ -38,8 +40,7 @@ def bootstrap(
 
     Parameters
     ----------
-    adata
-        Data after :func:`clades.tl.fit_rates`.
+    %(after_fit)s
     n_boot
         The number of replicates.
     method
@@ -53,12 +54,9 @@ def bootstrap(
         Processes for joblib, or -1 for every core; by default a few threads. The result does not depend on it.
     device
         The torch device, for a neural fit.
-    rng
-        The seed.
-    key
-        The name of the fit.
-    copy
-        Return a changed copy instead of writing in place.
+    %(rng)s
+    %(fit_key)s
+    %(copy)s
 
     Notes
     -----

@@ -8,6 +8,7 @@ from .. import _store
 from .._checks import positions
 from .._clones.labels import as_text
 from .._comparing.enrichment import enrichment
+from .._docs import documented
 from .._parallel import seeds, threads
 from .._store import layout
 from .._store.cells import require_arms
@@ -17,6 +18,7 @@ from ._fit_rates import fit_rates
 from ._meta_clones import ensure_graph
 
 
+@documented
 def clone_enrichment(
     adata: Data,
     *,
@@ -38,14 +40,11 @@ def clone_enrichment(
         Data after :func:`clades.pp.arms`. :func:`clades.tl.fit_rates` is run if it is missing.
     reference
         The arm that the others are compared with, such as the untreated one.
-    n_jobs
-        Threads; by default one for each core. The result does not depend on it.
-    rng
-        The seed.
+    %(threads)s
+    %(rng)s
     key, key_added
         The name of the fit, and of this result (by default the same).
-    copy
-        Return a changed copy instead of writing in place.
+    %(copy)s
 
     Notes
     -----

@@ -13,6 +13,7 @@ from .._comparing import compare
 from .._comparing.kinds import mix_and_rates
 from .._comparing.null import Clusters, NullExperiment, NullModel
 from .._comparing.overall import overall_tests
+from .._docs import documented
 from .._estimators import estimator
 from .._parallel import run_batches, seeds, threads
 from .._rates.experiment import Experiment
@@ -27,6 +28,7 @@ from ._bootstrap import bootstrap
 MAX_COMPARISONS = 5_000_000
 
 
+@documented
 def compare_rates(
     adata: Data,
     *,
@@ -70,12 +72,9 @@ def compare_rates(
         The number of simulated experiments.
     n_jobs
         Workers for joblib; by default every core. The result does not depend on it.
-    rng
-        The seed.
-    key
-        The name of the fit.
-    copy
-        Return a changed copy instead of writing in place.
+    %(rng)s
+    %(fit_key)s
+    %(copy)s
 
     Notes
     -----

@@ -9,6 +9,7 @@ import pandas as pd
 
 from .. import _store
 from .._checks import as_list, time_positions, warn, whole_number
+from .._docs import documented
 from .._estimators import Estimator, Fold, estimator
 from .._parallel import run_batches, threads
 from .._rates.experiment import Experiment
@@ -23,6 +24,7 @@ from ._fit_rates import default_likelihood, fit_of
 STORED_GRAPH = "current"
 
 
+@documented
 def cross_validate(
     adata: Data,
     *,
@@ -62,8 +64,7 @@ def cross_validate(
         Seeds the folds.
     key
         The name of the fit, and of this result.
-    copy
-        Return a changed copy instead of writing in place.
+    %(copy)s
 
     Notes
     -----

@@ -4,6 +4,7 @@ import numpy as np
 
 from .. import _store
 from .._checks import warn, whole_number
+from .._docs import documented
 from .._parallel import progress
 from .._sequence.autoencoder import LEAST_GAIN, encode_cells, fit_encoder
 from .._sequence.records import Architecture, EncoderFit
@@ -13,6 +14,7 @@ from .._types import Data, Ints, Seed
 from ._sequence_inputs import read_like, read_source
 
 
+@documented
 def encode(
     adata: Data,
     *,
@@ -52,14 +54,10 @@ def encode(
         Instead of training, use the encoder stored under ``key`` in this AnnData. Genes are matched by name.
     missing_genes
         With ``reference``: ``"error"``, or ``"mean"`` to give genes that ``adata`` lacks their mean in training.
-    device
-        ``"cpu"`` or ``"cuda"``.
-    rng
-        Seed.
-    key_added
-        The name of this result.
-    copy
-        Return a changed copy instead of writing in place.
+    %(device)s
+    %(rng)s
+    %(key_added)s
+    %(copy)s
 
     Notes
     -----

@@ -8,10 +8,12 @@ from .. import _store
 from .._checks import one_of, positions
 from .._clones import bias
 from .._clones.fate_counts import fate_counts
+from .._docs import documented
 from .._store import layout
 from .._types import Data
 
 
+@documented
 def fate_bias(
     adata: Data,
     *,
@@ -28,8 +30,7 @@ def fate_bias(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.pp.setup`.
+    %(after_setup)s
     fates
         One state or several. By default all that have cells at ``time``.
     time
@@ -38,8 +39,7 @@ def fate_bias(
         Whether to look for more cells of the fate than expected, fewer, or either.
     key_added
         The name under which the result is stored.
-    copy
-        Return a changed copy instead of writing in place.
+    %(copy)s
 
     Notes
     -----

@@ -6,12 +6,14 @@ from .. import _store
 from .._checks import one_of, whole_number
 from .._clones.coupling import METHODS, Coupling, build_hierarchy, couple
 from .._clones.fate_counts import fate_counts
+from .._docs import documented
 from .._store import layout
 from .._types import Data, Seed
 
 MAX_DRAWS = 1_000_000
 
 
+@documented
 def fate_coupling(
     adata: Data,
     *,
@@ -30,8 +32,7 @@ def fate_coupling(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.pp.setup`.
+    %(after_setup)s
     time
         One sampled time or several. By default all.
     method
@@ -41,12 +42,10 @@ def fate_coupling(
         The states to compare. By default all that have cells at ``time``.
     n_permutations
         The smallest p-value is ``2 / (n_permutations + 1)``. With 0 there is no test.
-    rng
-        Seed.
+    %(rng)s
     key_added
         The name under which the result is stored.
-    copy
-        Return a changed copy instead of writing in place.
+    %(copy)s
 
     Notes
     -----
@@ -64,6 +63,7 @@ def fate_coupling(
     return adata if copy else None
 
 
+@documented
 def fate_hierarchy(
     adata: Data, *, key: str = layout.DEFAULT_KEY, n_boot: int = 200, rng: Seed = 0, copy: bool = False
 ) -> Data | None:
@@ -80,10 +80,8 @@ def fate_hierarchy(
         The coupling to use. The tree is stored under the same name.
     n_boot
         The number of times that clones are resampled.
-    rng
-        Seed.
-    copy
-        Return a changed copy instead of writing in place.
+    %(rng)s
+    %(copy)s
 
     Notes
     -----

@@ -10,6 +10,7 @@ import pandas as pd
 
 from .. import _store
 from .._checks import as_list, listing, positions, time_positions, whole_number
+from .._docs import documented
 from .._parallel import seeds
 from .._sequence.records import Drivers, Table
 from .._store import layout
@@ -18,6 +19,7 @@ from .._types import Data, Floats, Seed
 MAX_GMT_BYTES = 200_000_000
 
 
+@documented
 def fate_drivers(
     adata: Data,
     *,
@@ -47,14 +49,11 @@ def fate_drivers(
         Explain a random sample of this many clones, if there are more.
     n_samples
         Background clones to compare each clone with.
-    device
-        ``"cpu"`` or ``"cuda"``.
+    %(device)s
     n_jobs
         Folds to explain at once; by default one for each core.
-    rng
-        Seed.
-    copy
-        Return a changed copy instead of writing in place.
+    %(rng)s
+    %(copy)s
 
     Notes
     -----
@@ -93,6 +92,7 @@ def fate_drivers(
     return adata if copy else None
 
 
+@documented
 def enrich_drivers(
     adata: Data,
     *,
@@ -125,8 +125,7 @@ def enrich_drivers(
         The name of the fate model.
     key_added
         The name of this result; by default ``key``.
-    copy
-        Return a changed copy instead of writing in place.
+    %(copy)s
 
     Notes
     -----

@@ -10,6 +10,7 @@ import numpy as np
 from .. import _store
 from .._checks import listing, one_of, warn, whole_number
 from .._clones.lineage import Lineage
+from .._docs import documented
 from .._estimators import estimator
 from .._parallel import threads
 from .._rates.fit import RateFit
@@ -21,6 +22,7 @@ from .._types import Data, Seed
 from . import _meta_clones
 
 
+@documented
 def fit_rates(
     adata: Data,
     *,
@@ -80,14 +82,12 @@ def fit_rates(
         The limit on the solver's steps.
     neural, device
         Settings of the neural mode (see :doc:`/neural`), and the torch device that it runs on.
-    n_jobs
-        Threads; by default one for each core. The result does not depend on it.
+    %(threads)s
     rng
         Seeds the starts, the thinning of large clones and the neural mode.
     key_added
         The name of this fit, which later calls take as ``key``.
-    copy
-        Return a changed copy instead of writing in place.
+    %(copy)s
 
     Notes
     -----

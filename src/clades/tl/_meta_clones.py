@@ -11,6 +11,7 @@ from .. import _store
 from .._checks import listing, one_of, say, whole_number
 from .._clones.lineage import Lineage
 from .._clones.meta import TRANSFORMS, Clustering, describe
+from .._docs import documented
 from .._parallel import progress, threads
 from .._rates.fit import RateFit
 from .._rates.options import FitOptions, usual_start
@@ -21,6 +22,7 @@ from .._types import Data, Ints, Labels, Seed
 MAX_TYPES = 30
 
 
+@documented
 def meta_clones(
     adata: Data,
     *,
@@ -46,8 +48,7 @@ def meta_clones(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.pp.setup`.
+    %(after_setup)s
     method
         ``"mixture"``, or ``"leiden"``: the paper's clustering of the clones' counts, which also divides clones that
         differ only by chance. Giving one of its arguments, from ``resolution`` to ``n_resamples``, selects it.
@@ -67,14 +68,10 @@ def meta_clones(
         Applied to the counts first. ``"sqrt"`` and ``"log1p"`` weigh a clone's fates more, and its size less.
     n_resamples
         How often (10) a random 80% of the clones is clustered anew, to score each cluster's stability.
-    n_jobs
-        Threads; by default one for each core. The result does not depend on it.
-    key_added
-        The name of this result.
-    rng
-        Seed or generator.
-    copy
-        Return a changed copy instead of writing in place.
+    %(threads)s
+    %(key_added)s
+    %(rng)s
+    %(copy)s
 
     Notes
     -----

@@ -9,6 +9,7 @@ import pandas as pd
 
 from .. import _store
 from .._checks import listing, positions, warn, whole_number
+from .._docs import documented
 from .._sequence.perturbation import Treatment, run_perturbation
 from .._sequence.records import Source
 from .._store import layout
@@ -21,6 +22,7 @@ from ._trained import read_trained
 MAX_GENES = 200
 
 
+@documented
 def perturb(
     adata: Data,
     *,
@@ -63,16 +65,13 @@ def perturb(
         The name of the fate model.
     layer
         The layer that now holds the values that the model was trained on, if they have moved.
-    device
-        ``"cpu"`` or ``"cuda"``.
+    %(device)s
     n_jobs
         Folds to work on at once; by default one for each core.
-    rng
-        Seed.
+    %(rng)s
     key_added
         The name of this result; by default ``key``.
-    copy
-        Return a changed copy instead of writing in place.
+    %(copy)s
 
     Notes
     -----

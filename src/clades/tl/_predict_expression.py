@@ -9,6 +9,7 @@ import numpy as np
 from .. import _store
 from .._checks import listing, positions, time_positions, whole_number
 from .._clones.lineage import Lineage
+from .._docs import documented
 from .._matrices import Matrix, variable_genes
 from .._parallel import seeds
 from .._sequence.cross_fitting import Problem
@@ -36,6 +37,7 @@ from ._sequence_inputs import (
 MAX_VALUES = 100_000_000  # clones × predicted genes
 
 
+@documented
 def predict_expression(
     adata: Data,
     *,
@@ -69,8 +71,7 @@ def predict_expression(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.pp.setup`.
+    %(after_setup)s
     time
         The time to predict; by default the last.
     times
@@ -85,12 +86,9 @@ def predict_expression(
         Instead of training, use the model stored under ``key`` in this AnnData, with its times and genes.
     missing_genes
         With ``reference``: ``"error"``, or ``"mean"`` to give genes that ``adata`` lacks their mean in training.
-    rng
-        Seed.
-    key_added
-        The name of this result.
-    copy
-        Return a changed copy instead of writing in place.
+    %(rng)s
+    %(key_added)s
+    %(copy)s
 
     Notes
     -----

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from .. import _store
 from .._checks import listing, time_positions, whole_number
 from .._clones.labels import parse_times
+from .._docs import documented
 from .._parallel import seeds
 from .._sequence.classifier import Scorer
 from .._sequence.cross_fitting import Problem, cell_scores, cross_fit
@@ -25,6 +26,7 @@ from ._outcome import Question, read_outcome
 from ._sequence_inputs import MAX_FOLDS, model_steps, read_like, read_sequences, read_source
 
 
+@documented
 def predict_fate(
     adata: Data,
     *,
@@ -60,8 +62,7 @@ def predict_fate(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.pp.setup`.
+    %(after_setup)s
     times
         The times whose cells are the input; a clone needs cells at one of them. By default all before
         ``fate_time``: in a split culture those up to the split, and with ``among`` those at which no cell carries its
@@ -101,16 +102,12 @@ def predict_fate(
         With ``False``, use the networks alone.
     n_folds
         Folds of clones.
-    device
-        ``"cpu"`` or ``"cuda"``.
+    %(device)s
     n_jobs
         Folds to train at once; by default one for each core.
-    rng
-        Seed.
-    key_added
-        The name of this result.
-    copy
-        Return a changed copy instead of writing in place.
+    %(rng)s
+    %(key_added)s
+    %(copy)s
 
     Notes
     -----
@@ -164,6 +161,7 @@ def predict_fate(
     return adata if copy else None
 
 
+@documented
 def apply_fate_model(
     adata: Data,
     *,
@@ -193,12 +191,9 @@ def apply_fate_model(
     missing_genes
         ``"error"``, or ``"mean"`` to give genes that ``adata`` lacks their mean in training. That weakens the
         prediction if they matter; at most half may be missing.
-    device
-        ``"cpu"`` or ``"cuda"``.
-    key_added
-        The name of this result.
-    copy
-        Return a changed copy instead of writing in place.
+    %(device)s
+    %(key_added)s
+    %(copy)s
 
     Notes
     -----

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _matrices, _store
 from .._checks import as_list, one_of, whole_number
+from .._docs import documented
 from .._parallel import seeds
 from .._sequence.cross_fitting import Problem
 from .._sequence.records import ACTIVATIONS, CELLS, Architecture, Source, Table
@@ -33,6 +34,7 @@ SPACE: dict[str, Sequence[Any]] = {
 }
 
 
+@documented
 def search_models(
     adata: Data,
     *,
@@ -64,8 +66,7 @@ def search_models(
 
     Parameters
     ----------
-    adata
-        AnnData or MuData, after :func:`clades.pp.setup`.
+    %(after_setup)s
     task
         ``"fate"``, or ``"expression"``, in which preprocessing is not searched because it changes what is predicted.
     times, fates, fate_key, fate_time, outcome, among, use_rep, layer, tags
@@ -77,16 +78,12 @@ def search_models(
         ``width`` and ``activation``.
     n_trials, max_seconds
         The budget: at most this many trials, and none started after this long.
-    device
-        ``"cpu"`` or ``"cuda"``.
+    %(device)s
     n_jobs
         Trials to run at once through joblib; by default one for each core.
-    rng
-        Seed.
-    key_added
-        The name of this result.
-    copy
-        Return a changed copy instead of writing in place.
+    %(rng)s
+    %(key_added)s
+    %(copy)s
 
     Notes
     -----

@@ -8,6 +8,7 @@ import numpy as np
 from .. import _store
 from .._checks import as_list, listing, one_of, positions, warn
 from .._clones.labels import as_text
+from .._docs import documented
 from .._rates.model import StateGraph
 from .._sequence.outcomes import CLASSES
 from .._signatures.ranking import MIN_UNITS, along_rates, between_groups
@@ -20,6 +21,7 @@ from .._types import Data, Ints
 MAX_TESTS = 50_000_000  # groups × genes
 
 
+@documented
 def rank_genes(
     adata: Data,
     *,
@@ -62,10 +64,8 @@ def rank_genes(
     logged
         Whether the values are logged. By default they are, unless they are whole numbers, exceed 20 or have one total.
         Others are scaled to the median cell's total and logged for the test; ``adata`` keeps them as they are.
-    key_added
-        The name of this result.
-    copy
-        Return a changed copy instead of writing in place.
+    %(key_added)s
+    %(copy)s
 
     Notes
     -----
@@ -109,6 +109,7 @@ def rank_genes(
     return adata if copy else None
 
 
+@documented
 def rank_genes_by_rate(
     adata: Data,
     *,
@@ -141,8 +142,7 @@ def rank_genes_by_rate(
         As in :func:`rank_genes`.
     key, key_added
         The name of the fit, and of this result (by default the same).
-    copy
-        Return a changed copy instead of writing in place.
+    %(copy)s
 
     Notes
     -----

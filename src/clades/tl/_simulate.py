@@ -14,6 +14,7 @@ from .._branching.trials import Settings
 from .._cells.fates import MEANINGS, fate_probabilities
 from .._checks import listing, one_of, positions, warn, whole_number
 from .._clones.lineage import Lineage
+from .._docs import documented
 from .._estimators.simulated import simulated_clones
 from .._parallel import seeds, threads
 from .._rates.fit import RateFit
@@ -29,6 +30,7 @@ MAX_SEQUENCED = 2_000_000  # cells of the simulated clones that are set beside t
 MAX_SEEN = 20_000  # such clones
 
 
+@documented
 def simulate(
     adata: Data,
     *,
@@ -74,12 +76,10 @@ def simulate(
         How many draws of :func:`clades.tl.bootstrap`, if it was run, are carried through to intervals. 0 for none.
     n_jobs
         Workers; by default every core, or what ``joblib.parallel_config`` says. The result does not depend on it.
-    rng
-        Seed or generator.
+    %(rng)s
     key, key_added
         The name of the fit, and of this result (by default the same).
-    copy
-        Return a changed copy instead of writing in place.
+    %(copy)s
 
     Notes
     -----
