@@ -79,8 +79,15 @@ def test_drug_experiment():
 
 
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
-def test_notebook_has_no_outputs_and_shows_the_public_data(notebook):
-    assert not any(cell["outputs"] or cell["execution_count"] for cell in cells(notebook, "code"))
+def test_notebook_is_small_and_has_the_outputs_of_one_run(notebook):
+    code = cells(notebook, "code")
+    assert [cell["execution_count"] for cell in code] == list(range(1, len(code) + 1)), "Run `make tutorials`."
+    assert any("image/png" in output.get("data", {}) for cell in code for output in cell["outputs"])
+    assert notebook.stat().st_size < 700_000
+
+
+@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
+def test_notebook_shows_the_public_data(notebook):
     (switch,) = python_blocks("\n".join("".join(cell["source"]) for cell in cells(notebook, "markdown")))
     assert ast.unparse(ast.parse(switch)).startswith("adata = cl.datasets.larry(")
 
