@@ -101,7 +101,7 @@ def many_clones(n_clones=60_000, n_columns=240, n_types=12):
 def proposal(name, adata, root):
     known = set(cl.get.state_graph(adata).itertuples(index=False))
     for basis in ("embedding", "clones alone") if len(adata.obsm) else ("clones alone",):
-        seconds = common.timed(lambda: cl.pp.state_graph(adata, root=root))[0]
+        seconds = common.timed(lambda: cl.pp.state_graph(adata, root=root, refine=False))[0]
         proposed = set(cl.get.state_graph(adata).itertuples(index=False))
         found, others = len(proposed & known), len(proposed - known)
         print(f"{name}, {basis}: {found} of {len(known)} edges, {others} others, {seconds:.2f} s")
