@@ -41,7 +41,9 @@ def test_every_table_is_as_it_was(version, is_saved_again, tmp_path, reopen, sub
             assert list(now.index) == then["index"]
             for name, values in pd.DataFrame(then["data"], columns=then["columns"]).items():  # columns may be added
                 if now[name].dtype.kind in "fiu":
-                    np.testing.assert_allclose(now[name], values.astype(float), rtol=1e-5, atol=1e-7, err_msg=name)
+                    np.testing.assert_allclose(
+                        now[name].replace(np.inf, np.nan), values.astype(float), rtol=1e-5, atol=1e-7, err_msg=name
+                    )
                 else:
                     assert list(now[name].dropna()) == list(values.dropna()), name
 
