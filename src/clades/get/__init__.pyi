@@ -25,6 +25,8 @@ from ._meta_clones import clone_embedding as clone_embedding
 from ._meta_clones import memberships as memberships
 from ._meta_clones import meta_clones as meta_clones
 from ._model_check import model_check as model_check
+from ._power import clones_needed as clones_needed
+from ._power import power as power
 from ._prediction import encoder_metrics as encoder_metrics
 from ._prediction import expression_metrics as expression_metrics
 from ._prediction import expression_predictions as expression_predictions

@@ -20,6 +20,7 @@ from ._meta_clones import clone_heatmap as clone_heatmap
 from ._meta_clones import meta_clone_composition as meta_clone_composition
 from ._meta_clones import meta_clone_embedding as meta_clone_embedding
 from ._model_check import model_check as model_check
+from ._power import power as power
 from ._prediction import expression_distributions as expression_distributions
 from ._prediction import fate_accuracy as fate_accuracy
 from ._prediction import fate_calibration as fate_calibration

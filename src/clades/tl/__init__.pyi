@@ -12,6 +12,7 @@ from ._fate_drivers import fate_drivers as fate_drivers
 from ._fit_rates import fit_rates as fit_rates
 from ._meta_clones import meta_clones as meta_clones
 from ._perturb import perturb as perturb
+from ._power import power as power
 from ._predict_expression import predict_expression as predict_expression
 from ._predict_fate import apply_fate_model as apply_fate_model
 from ._predict_fate import predict_fate as predict_fate

@@ -1,0 +1,1 @@
+"""What a larger experiment would find, judged from a pilot."""
