@@ -90,7 +90,7 @@ def study(n_experiments):
 
 if __name__ == "__main__":
     print("| Design | Cells sequenced | Differentiation | Growth |\n|---|---|---|---|")
-    for name, found in study(int(sys.argv[1]) if len(sys.argv) > 1 else 12).items():
+    for name, found in study(int(sys.argv[1]) if len(sys.argv) > 1 else 20).items():
         scores = " | ".join("{:.3f} ± {:.3f}".format(*found[kind]) for kind in ("differentiation", "growth"))
         scores = scores.replace("nan ± nan", "relative only")
         print(f"| {name} | {round(found.loc['mean', 'cells'], -1):,.0f} | {scores} |")

@@ -170,7 +170,8 @@ FOLLOWERS = {
         tl.cross_validate tl.bootstrap get.rates get.counts get.metrics get.convergence pl.rate_graph
         pl.rate_matrix pl.rates_over_time pl.trajectories pl.mean_vs_background kernels.RateKernel
         get.turnover get.simulated_clones get.model_check pl.model_check pl.clone_types pl.turnover
-        tl.rank_genes_by_rate tl.simulate""",
+        tl.rank_genes_by_rate tl.simulate tl.power""",
+    "tl.power": "get.power get.clones_needed pl.power",
     "tl.cross_validate": "get.cross_validation pl.cross_validation",
     "tl.bootstrap": "get.commitment pl.commitment get.rate_draws pl.rate_distribution pl.forest tl.compare_rates",
     "tl.compare_rates": "get.comparisons get.group_differences get.heterogeneity pl.comparisons",
@@ -203,6 +204,7 @@ OPTIONS = {
     "get.signature_expression": lambda e: {"genes": list(e.adata.var_names[:4])},
     "tl.bootstrap": lambda e: {"n_boot": N_REPLICATES},
     "tl.compare_rates": lambda e: {"n_null": N_REPLICATES},
+    "tl.power": lambda e: {**first_edge(e), "ratio": 0.5},
     "tl.encode": lambda e: {"max_steps": 500},
     "tl.predict_fate": lambda e: {"n_folds": 2, "fate_key": "clone_type"},
     "tl.predict_expression": lambda e: {"n_folds": 2},

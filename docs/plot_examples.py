@@ -78,6 +78,9 @@ cl.pl.comparisons(adata)
 # %% pl.cross_validation
 cl.tl.cross_validate(adata)
 cl.pl.cross_validation(adata)
+# %% pl.power
+cl.tl.power(adata, "HSC", "MEP", ratio=0.5, depths=[0.1, 0.3, 1], n_clones=[20, 40, 80, 160, 320, 640])
+cl.pl.power(adata, x="founders")
 
 # %% Resistant clones
 tumour = cl.datasets.simulate(

@@ -104,4 +104,4 @@ def test_readme_workflow():
 def test_example_of_a_design():
     (example,) = python_blocks((ROOT / "docs" / "designing_an_experiment.md").read_text("utf-8"))
     exec(example, variables := {})
-    assert (cl.get.comparisons(variables["adata"]).query("source != target")["difference"] < 0).all()
+    assert cl.get.clones_needed(variables["pilot"])["n_clones"].between(30, 1000).all()
