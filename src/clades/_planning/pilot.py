@@ -7,6 +7,7 @@ cancel from the difference, and only the groups' own parameters are left. They a
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -101,7 +102,7 @@ def _one_of_each_type(fit: RateFit, group: int) -> Model:
     assert fit.types is not None
     model, kinds = fit.model.of_group(group), fit.types.of_model[fit.model.group == group]
     weights = (np.unique(kinds)[:, None] == kinds) * (model.weight + 1e-30)
-    means = {
+    means: dict[str, Any] = {
         name: np.tensordot(weights / weights.sum(axis=1, keepdims=True), getattr(model, name), axes=1)
         for name in ("differentiation", "growth", "death", "initial", "spread")
     }

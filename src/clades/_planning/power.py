@@ -61,7 +61,7 @@ class Experiments:
             counted = enough | ~enough.any(axis=0)
             weight = counted / counted.sum(axis=0)
             rates, slopes = (rates * weight).sum(axis=0)[None], (slopes * weight[..., None]).sum(axis=0)[None]
-            enough = enough.any(axis=0)[None]
+            enough = enough.max(axis=0, keepdims=True)
         # For the difference of two groups' parameters, the information is half of each group's.
         curvature, scatter = n_clones / 2 * evidence.curvature, n_clones / 2 * evidence.scatter
         pulls = curvature @ evidence.effect + np.sqrt(n_clones / 2) * self.noise
@@ -101,5 +101,6 @@ class Experiments:
             covariance = np.linalg.inv(curvature + np.diag(0.5 / variances))
             squares = ((pulls @ covariance / 2) ** 2).mean(axis=0)
             known = (1 - covariance.diagonal() / (2 * variances)).clip(0, 1) / 2
-            variances = _revised(self.components, *(np.array([one, one]) for one in (variances, squares, known)))[0]
+            variances, squares, known = (np.array([one, one]) for one in (variances, squares, known))
+            variances = _revised(self.components, variances, squares, known)[0]
         return variances

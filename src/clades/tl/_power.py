@@ -139,7 +139,7 @@ def _effect(fit: RateFit, source: str, target: str, ratio: Any, difference: Any)
         edges = network.states[network.source] + " → " + network.states[network.target]
         raise ValueError(unknown("edge", f"{source} → {target}", edges))
     if start != end:
-        if difference is not None or not (isinstance(ratio, Real) and 0 <= ratio <= MAX_RATIO):
+        if difference is not None or not (isinstance(ratio, Real) and 0 <= float(ratio) <= MAX_RATIO):
             raise ValueError(f"Give a change in differentiation as a `ratio` from 0 to {MAX_RATIO}, such as `ratio=2`.")
         return Effect(int(rates[0]), float(ratio))
     most = MAX_LOG_EXPANSION / (fit.times[-1] - fit.start_time)
@@ -156,7 +156,7 @@ def _depths(fit: RateFit, given: Any) -> list[float]:
     if given is None:
         return [depth for depth in (0.5, 1.0, 2.0) if depth <= most]
     depths = _choices("depths", given)
-    if wrong := [depth for depth in depths if not (isinstance(depth, Real) and 0 < depth <= most)]:
+    if wrong := [depth for depth in depths if not (isinstance(depth, Real) and 0 < float(depth) <= most)]:
         raise ValueError(
             f"`depths` are multiples of the pilot's sequencing, above 0 and up to {np.floor(most * 10) / 10:g}, where "
             f"the dish runs out of cells; not {listing(wrong)}. For more cells than that, barcode more founders."
