@@ -11,7 +11,7 @@ from scipy import linalg
 
 from .._types import Floats
 from .posterior import Clones, Posterior, Scores
-from .space import GROUP_WEIGHT, Components, Space, Theta
+from .space import Components, Space, Theta
 
 STEPS_ON_ONE_CURVATURE = 20
 LONGEST_STEP = 1.5  # prior deviations, in any parameter
@@ -88,24 +88,22 @@ def likeliest_variances(fitted: Fitted, repeats: int = 6) -> Theta:
     """Those with the highest marginal likelihood, if the log likelihood is the quadratic that it is near ``fitted``."""
     theta, variances, space = fitted.theta, fitted.variances, fitted.space
     pull = fitted.information @ theta.flat() + fitted.posterior.value_and_gradient()[1]
-    n_weights = theta.shift.shape[1] - len(space.shift.basis)
-    weights = {"first": GROUP_WEIGHT[0] ** 2, "resting": GROUP_WEIGHT[1] ** 2, "family": -2}
-    shift = space.shift._replace(
-        **{n: np.append(getattr(space.shift, n), np.full(n_weights, v)) for n, v in weights.items()}
-    )
+    shift = space.shift.with_weights(theta.shift.shape[1] - len(space.shift.basis))
     for _ in range(repeats):
         inverse = linalg.lapack.dtrtri(fitted.under(variances).factor(), lower=True, overwrite_c=True)[0]
         squares = theta.like((inverse.T @ (inverse @ pull)) ** 2)
         known = theta.like((1 - np.einsum("ij,ij->j", inverse, inverse) / variances.flat()).clip(0, 1))
         variances = variances._replace(
-            common=_revised(space.common, variances.common[None], squares.common[None], known.common[None])[0],
-            own=_revised(space.own, variances.own, squares.own, known.own, pooled=True),
-            shift=_revised(shift, variances.shift, squares.shift, known.shift),
+            common=revised_variances(space.common, variances.common[None], squares.common[None], known.common[None])[0],
+            own=revised_variances(space.own, variances.own, squares.own, known.own, pooled=True),
+            shift=revised_variances(shift, variances.shift, squares.shift, known.shift),
         )
     return variances
 
 
-def _revised(components: Components, variances: Floats, squares: Floats, known: Floats, pooled: bool = False) -> Floats:
+def revised_variances(
+    components: Components, variances: Floats, squares: Floats, known: Floats, pooled: bool = False
+) -> Floats:
     """MacKay's update for copies × components: what the data say of each, over how much of it they determine."""
     revised = variances.copy()
     if pooled:

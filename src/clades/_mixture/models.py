@@ -82,6 +82,7 @@ def as_profiles(space: Space, rates: Rates) -> Floats:
 
     edges, growth, death = np.split(rates.values / space.problem.typical, [space.n_moves, -space.n_places], axis=-1)
     turnover = np.sqrt((death * (death + growth)).clip(min=0))
+    growth = np.where(growth > 0, space.most_edge * np.arctanh((growth / space.most_edge).clip(0, 1 - 1e-9)), growth)
     by_knot = np.concatenate(
         [squeezed(edges / space.most_edge), growth, squeezed(turnover / space.most_turnover)], axis=-1
     )

@@ -73,6 +73,11 @@ class Components(NamedTuple):
     resting: Floats  # the variance that its family is drawn to; 0 where it is fixed
     family: Ints
 
+    def with_weights(self, n: int) -> Components:
+        """With the priors of a group's log weight of ``n`` types after its own."""
+        added = {"first": GROUP_WEIGHT[0] ** 2, "resting": GROUP_WEIGHT[1] ** 2, "family": -2}
+        return self._replace(**{name: np.append(getattr(self, name), np.full(n, v)) for name, v in added.items()})
+
 
 class Theta(NamedTuple):
     """Parameters, or their prior variances. Leading axes are allowed."""
@@ -189,9 +194,13 @@ class Space:
         rates = profiles[..., : self.spread].reshape(*profiles.shape[:-1], self.n_knots, self.n_rates)
         return np.split(rates, [self.n_moves, self.n_moves + self.n_places], axis=-1)
 
+    def growth(self, unbounded: Floats) -> Floats:
+        """Growth and leaving that rise together only make cells clump, so growth has the bound that edges have."""
+        return np.where(unbounded > 0, self.most_edge * np.tanh(unbounded / self.most_edge), unbounded.clip(min=-30))
+
     def rates(self, profiles: Floats) -> Rates:
         edges, growth, turnover = self.split(profiles)
-        growth = growth.clip(-15, 15)  # only a wild trial step gets this far
+        growth = self.growth(growth)
         death = (np.hypot(growth, 2 * self.most_turnover * expit(turnover)) - growth) / 2
         values = np.concatenate([self.most_edge * expit(edges), growth, death], axis=-1) * self.problem.typical
         spread = MOST_SPREAD * expit(profiles[..., self.spread]) * self.freedom.pace
@@ -203,10 +212,12 @@ class Space:
         result = np.empty((*by_type.shape[:-1], self.size))
         (edges, growth, death), (fast, at, turnover) = self.split(by_type), self.split(profiles)
         speed, mean, typical = expit(turnover), self.most_turnover * expit(turnover), self.problem.typical
+        at = self.growth(at)
         root = np.hypot(at, 2 * mean).clip(min=1e-300)
         by_edges, by_growth, by_turnover = self.split(result)
         by_edges[:] = edges * (rates.values[..., : self.n_moves] * expit(-fast))
         by_growth[:] = typical * growth + death * (typical * (at / root - 1) / 2)
+        by_growth *= 1 - (at.clip(min=0) / self.most_edge) ** 2
         by_turnover[:] = death * (typical * 2 * mean**2 * (1 - speed) / root)
         by_spread = by_type[..., self.spread : self.spread + 2]
         result[..., self.spread] = (by_spread * rates.spread).sum(axis=-1) * expit(-profiles[..., self.spread])

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from .._comparing.compare import Calling
-from .._mixture.fitting import _revised
+from .._mixture.fitting import revised_variances
 from .._mixture.space import GROUP_WEIGHT
 from .._rates.fit import MIN_SUPPORT
 from .._types import Bools, Floats
@@ -102,5 +102,5 @@ class Experiments:
             squares = ((pulls @ covariance / 2) ** 2).mean(axis=0)
             known = (1 - covariance.diagonal() / (2 * variances)).clip(0, 1) / 2
             variances, squares, known = (np.array([one, one]) for one in (variances, squares, known))
-            variances = _revised(self.components, variances, squares, known)[0]
+            variances = revised_variances(self.components, variances, squares, known)[0]
         return variances
