@@ -36,7 +36,7 @@ def experiment(seed, effect, likelihood):
 
 
 if __name__ == "__main__":
-    n, first = map(int, [*sys.argv[1:], *["20", "1000"][len(sys.argv) - 1 :]])
+    n, first = map(int, [*sys.argv[1:], *["10", "1000"][len(sys.argv) - 1 :]])
     for likelihood in ("clones", "totals"):
         for effect in ("twofold", "lost lineage", "none"):
             rows = pd.DataFrame([experiment(seed, effect, likelihood) for seed in range(first, first + n)])

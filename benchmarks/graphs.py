@@ -35,7 +35,7 @@ def edges(adata):
 
 
 if __name__ == "__main__":
-    n_graphs, first = map(int, [*sys.argv[1:], *["10", "1000"][len(sys.argv) - 1 :]])
+    n_graphs, first = map(int, [*sys.argv[1:], *["12", "2000"][len(sys.argv) - 1 :]])
     tally = np.zeros((2, 3))
     for seed in range(first, first + n_graphs):
         adata, root = random_truth(seed)

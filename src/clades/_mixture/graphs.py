@@ -27,6 +27,7 @@ TYPES = 6
 FEWEST_CLONES, MOST_CLONES = 100, 3_000
 PRICE = 3.5  # of an edge, in log likelihood
 HIGH_PRICE, PER_CLONE = 20.0, 0.008  # where the clones are not of one type, and small gains mean little
+CLEAR_TYPES = 0.04  # what a second type gains for each clone, where no missing edge would explain it
 TRIES_IN_A_ROUND, MOST_ROUNDS = 6, 5
 NEW_EDGE, NO_EDGE = 0.1, 1e-3  # in typical rates
 TOLERANCE = 0.3
@@ -49,13 +50,20 @@ def refine(problem: Problem, allowed: Bools, is_draft_firm: bool, rng: np.random
     current = optimise(grown(single, None, rng, TYPES if is_draft_firm else 1), TOLERANCE, 4)
     price = HIGH_PRICE + PER_CLONE * single.clones.counts.sum()
     current, gain, promise = _extended(current, allowed, price)
-    if not is_draft_firm and grown(current, None, rng, 2).n_types == 1:
-        current, gain, promise = _extended(_steady(current), allowed, price := PRICE)
+    if not is_draft_firm and _gain_of_types(current, rng) < CLEAR_TYPES * single.clones.counts.sum():
+        # A missing edge can look like a second type, so the types are judged again once it is in.
+        finer = _extended(_steady(current), allowed, PRICE)
+        if _gain_of_types(finer[0], rng) < price:
+            (current, gain, promise), price = finer, PRICE
     for edge in zip(*np.nonzero(_edges(current)), strict=True):
         before = _edges(current)
         current, gain[edge] = _try_dropping(current, edge, promise, allowed, price)
         gain[_edges(current) & ~before] = -gain[edge]
     return Refined(_edges(current), np.where(gain == -np.inf, np.nan, gain))
+
+
+def _gain_of_types(single: Fitted, rng: np.random.Generator) -> float:
+    return grown(single, 2, rng).value - single.value
 
 
 def _steady(fitted: Fitted) -> Fitted:

@@ -10,7 +10,6 @@ from scipy.special import ndtr
 
 from .._comparing.compare import Calling
 from .._mixture.fitting import revised_variances
-from .._mixture.space import GROUP_WEIGHT
 from .._rates.fit import MIN_SUPPORT
 from .._types import Bools, Floats
 from .pilot import Evidence
@@ -44,11 +43,7 @@ class Experiments:
         half = rng.multivariate_normal(0 * evidence.effect, evidence.scatter, N_EXPERIMENTS // 2, check_valid="ignore")
         self.noise = np.vstack([half, -half])
         shift, n_weights = evidence.space.shift, len(evidence.effect) - len(evidence.space.shift.basis)
-        self.components = shift._replace(
-            first=evidence.variances,
-            resting=np.append(shift.resting, np.full(n_weights, GROUP_WEIGHT[1] ** 2)),
-            family=np.append(shift.family, np.full(n_weights, -2)),
-        )
+        self.components = shift.with_weights(n_weights)._replace(first=evidence.variances)
 
     def power(self, n_clones: float) -> float:
         """The share of the experiments, with so many clones in each group, in which the effect is called."""
