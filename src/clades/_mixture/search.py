@@ -14,6 +14,7 @@ from .space import Space
 
 MAX_TYPES = 12  # that are chosen; users may ask for more
 MOST_ON_TRIAL = 15
+SEARCH_GAIN = 4.0  # in log likelihood: what the best of several splits gains by chance
 LEAST_GAIN = 0.004  # for each clone: among many, small faults of the model would otherwise pass for types
 ROUGH = 0.5  # tolerance in log likelihood
 N_RESTARTS = 2
@@ -132,14 +133,14 @@ def _simpler(kept: Ints, parent: Ints) -> Iterator[Ints]:
 
 
 def _price(fitted: Fitted) -> float:
-    """What a type must gain: the number of its parameters that the data determine, as in Akaike's criterion."""
+    """What a type must gain: more than chance would, with as many parameters as the data determine."""
     first, own = len(fitted.theta.dish) + len(fitted.theta.common), fitted.variances.own
     deviation, counts = np.sqrt(own[0]), fitted.clones.counts
     scores = (
         fitted.scores.shared[:, first:].reshape(len(counts), *own.shape) * deviation * np.sqrt(counts)[:, None, None]
     )
     strength = np.linalg.eigvalsh(scores.transpose(1, 2, 0) @ scores.transpose(1, 0, 2))
-    return max(0.7 * float((strength / (1 + strength)).sum(axis=1).mean()), LEAST_GAIN * counts.sum())
+    return max(SEARCH_GAIN + 0.7 * float((strength / (1 + strength)).sum(axis=1).mean()), LEAST_GAIN * counts.sum())
 
 
 def _shares(fitted: Fitted) -> Floats:
