@@ -28,17 +28,24 @@ def test_first_questions(celltag, reopen):
     assert (cl.get.fate_bias(adata)["pval_adj"] < 0.05).any()
 
 
-def test_rates_and_their_intervals(celltag, reopen, tmp_path):
+@pytest.mark.parametrize("likelihood", ["clones", "totals"])
+def test_rates_and_their_intervals(celltag, reopen, tmp_path, likelihood):
     cl.pp.state_graph(celltag, edges=ONWARD + [edge[::-1] for edge in ONWARD], root="Fibroblast")
-    cl.tl.meta_clones(celltag)
-    cl.tl.fit_rates(celltag)
+    cl.tl.fit_rates(celltag, likelihood=likelihood)
     cl.tl.bootstrap(celltag, n_boot=20, n_jobs=1)
     adata = reopen(celltag)
     rates = cl.get.rates(adata)
     assert np.isfinite(rates[["rate", "ci_low", "ci_high"]]).all(axis=None)
     assert (rates.query("source != target")["rate"] >= 0).all()
-    late = cl.get.metrics(adata).query("group == 'background' and time >= 21")
-    assert (late["correlation"] > 0.9).all()
+    if likelihood == "totals":
+        late = cl.get.metrics(adata).query("group == 'background' and time >= 21")
+        assert (late["correlation"] > 0.9).all()
+    else:  # two clones hold a quarter of the cells, so the totals say little of the rest
+        tables = cl.get.clone_counts(adata), cl.get.simulated_clones(adata, 5000)
+        real, made = (
+            table.groupby(["time", "state"])["clone"].nunique() / table["clone"].nunique() for table in tables
+        )
+        assert (real - made).abs().max() < 0.1
     assert {"rates", "counts", "meta_clones"} <= {path.stem for path in cl.io.write_csv(adata, tmp_path / "tables")}
     with pytest.raises(ValueError, match="without scale factors"):
         cl.tl.simulate(adata)
