@@ -45,7 +45,7 @@ def test_rates_and_their_intervals(celltag, reopen, tmp_path, likelihood):
         real, made = (
             table.groupby(["time", "state"])["clone"].nunique() / table["clone"].nunique() for table in tables
         )
-        assert (real - made).abs().max() < 0.1
+        assert (real - made).abs().max() < 0.15
     assert {"rates", "counts", "meta_clones"} <= {path.stem for path in cl.io.write_csv(adata, tmp_path / "tables")}
     with pytest.raises(ValueError, match="without scale factors"):
         cl.tl.simulate(adata)

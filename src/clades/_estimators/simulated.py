@@ -12,6 +12,11 @@ from .._clones.lineage import CloneCounts
 from .._rates.fit import RateFit
 from .._types import Floats, Ints
 
+NOT_SAMPLED = (
+    "A fit to totals without scale factors does not tell how large single clones get. "
+    'Give `cl.pp.scale_factors`, or fit with `likelihood="clones"`.'
+)
+
 
 def simulated_clones(
     fit: RateFit, n_clones: int, rng: np.random.Generator, death: Floats | None = None
@@ -39,10 +44,7 @@ def of_group(
 ) -> tuple[sparse.csr_array, Ints]:
     """The clones ``wanted`` from each sample, under one group's model."""
     if fit.sampling is None:
-        raise ValueError(
-            "A fit to totals without scale factors does not tell how large single clones get. "
-            'Give `cl.pp.scale_factors`, or fit with `likelihood="clones"`.'
-        )
+        raise ValueError(NOT_SAMPLED)
     sampling = replace(fit.sampling, smallest=max(fit.sampling.smallest, _smallest_member(fit, group)))
     return seen_clones(fit.models, sampling, fit.data, group, wanted, rng, death)
 

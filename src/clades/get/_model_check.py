@@ -10,7 +10,7 @@ from .._describing import fates_of, state_order
 from .._estimators import simulated
 from .._parallel import threads
 from .._rates.fit import RateFit
-from .._store import layout
+from .._store import NoResultError, layout
 from .._store.fits import load_fit
 from .._types import Bools, Data, Floats, Ints, Seed
 from ._described import of_fit
@@ -42,6 +42,8 @@ def model_check(adata: Data, *, rng: Seed = 0, key: str = layout.DEFAULT_KEY) ->
     if fit.data.totals:
         raise ValueError("These data are totals of groups, so there are no single clones to check the model against.")
     n_clones = min(N_SIMULATED, int(MAX_SIMULATED_CELLS / fit.data.sizes[fit.clone_group >= 0].mean()) + 1)
+    if fit.sampling is None:
+        raise NoResultError(simulated.NOT_SAMPLED)
     with threads(None):
         clones, group = simulated.simulated_clones(fit, n_clones, np.random.default_rng(rng))
     groups, tables = np.append(pd.Index(fit.groups).get_indexer(list(of_fit(fit))), len(fit.groups) - 1), []
