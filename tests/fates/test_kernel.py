@@ -152,6 +152,7 @@ def real_kernel(real_data):
 
 
 @pytest.mark.parametrize("n_states", [None, 2, 3, 4, 5, 7, 10])
+@pytest.mark.filterwarnings("ignore:`GPCCA.fit:DeprecationWarning")  # from CellRank 2.3
 def test_gpcca_finds_the_largest_fates_of_real_cells(real_kernel, n_states):
     import cellrank as cr
 
