@@ -57,12 +57,12 @@ class SingleClones:
         return reading.as_fit(replace(experiment, groups=labels, clone_group=clone_group), types)
 
     @one_blas_thread()
-    def fit(self, experiment: Experiment, rng: Seed, *, n_types: int | None = None, shifts: bool = True) -> RateFit:
+    def fit(self, experiment: Experiment, rng: Seed, *, shifts: bool = True) -> RateFit:
         """Groups that share the types. Without ``shifts`` they differ only in their weights."""
         generator, problem = np.random.default_rng(rng), problem_of(experiment)
-        stages.check_size(_grouped(problem, experiment), n_types or 1)
+        stages.check_size(_grouped(problem, experiment))
         if self.start is None:
-            found = stages.search(problem, n_types, generator)
+            found = stages.search(problem, None, generator)
             rough, types = found.best, self._others(found)
         else:
             assert self.start.types is not None
