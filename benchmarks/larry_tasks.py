@@ -2,7 +2,7 @@
 
 A: Pearson's r with the neutrophils' share of the clone's neutrophils and monocytes. B: the clone's main fate.
 
-python benchmarks/larry_tasks.py [SCORER ...] [--seeds N]
+python benchmarks/larry_tasks.py [SCORER ...] [--seeds N] [--ceiling]
 """
 
 import argparse
@@ -12,6 +12,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 from common import DATA, SCALE
+from scipy.spatial.distance import cdist
 from sklearn.neighbors import KNeighborsRegressor
 
 import clades as cl
@@ -85,13 +86,41 @@ def task_b(scorer, cells, seed):
     return (scores.idxmax(axis=1).to_numpy() == cells["dominant_fate"]).mean()
 
 
+def ceiling(cells):
+    """Task A for smoothers that are given more than is allowed, each at the width that suits the test cells best."""
+    adata = hiding([])
+    shares, clone = later_shares(adata, TASK_A)["Neutrophil"], adata.obs["clone"].astype(object).to_numpy()
+    known = np.flatnonzero((adata.obs["day"] == 2) & adata.obs["clone"].isin(shares.index))
+    rows, truth = cells["row"].to_numpy(), (cells["n_neu"] / (cells["n_neu"] + cells["n_mono"])).to_numpy()
+    distance = cdist(adata.obsm["X_spring"][rows], adata.obsm["X_spring"][known])
+    barred = {
+        "training clones only": np.isin(clone[known], clone[rows]),
+        "also the other test clones": clone[rows, None] == clone[known],
+        "also the cell's sisters": rows[:, None] == known,
+    }
+    for name, bar in barred.items():
+        allowed = np.where(bar, np.inf, distance)
+        kernels = (np.exp(-((allowed / np.sort(allowed)[:, [k]]) ** 2)) for k in (3, 5, 10, 20, 40, 80))
+        guesses = [kernel @ shares[clone[known]].to_numpy() / kernel.sum(axis=1) for kernel in kernels]
+        print(f"{name}: r = {max(np.corrcoef(guess, truth)[0, 1] for guess in guesses):.3f}")
+
+    # If the place fixed the fate, unrelated cells would agree fully as their distance goes to zero.
+    apart = cdist(*[adata.obsm["X_spring"][rows]] * 2)
+    pairs, z = (clone[rows, None] != clone[rows]) & (apart < 100), (truth - truth.mean()) / truth.std()
+    limit = np.polyfit(apart[pairs], np.outer(z, z)[pairs], 1)[1]
+    print(f"any function of the place, from the agreement of close unrelated cells: r = {np.sqrt(limit):.2f}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("scorers", nargs="*", default=SCORERS, help=", ".join(SCORERS))
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--ceiling", action="store_true", help="instead, estimate the best r that X_spring allows")
     arguments = parser.parse_args()
     test = pd.read_csv(DATA / "larry" / "day2_test_cells.csv")
-    for name in arguments.scorers:
+    if arguments.ceiling:
+        ceiling(test[test["task_a"]])
+    for name in [] if arguments.ceiling else arguments.scorers:
         for task in (task_a, task_b):
             values = [task(SCORERS[name], test[test[task.__name__]], seed) for seed in range(arguments.seeds)]
             print(f"{name}, {task.__name__}: {np.mean(values):.3f} ({min(values):.3f} to {max(values):.3f})")

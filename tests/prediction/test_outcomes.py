@@ -98,7 +98,7 @@ def test_rare_fates_are_pooled(experiment, quick):
 
 def test_a_pool_that_is_too_small_is_left_out_and_relatives_count_once():
     label, names = np.array([0, 0, 1, 1, 2, 2, 3, -1]), np.array(["other", "b", "c", "d"], dtype=object)
-    pooled, kept, _ = pool_rare(label, names, np.array([0, 1, 2, 2, 3, 4, 5, 6]), 2)
+    pooled, kept, _ = pool_rare(label, names, np.array([0, 1, 2, 2, 3, 4, 5, 6]), label >= 0, 2)
     assert (pooled.tolist(), list(kept)) == ([0, 0, 2, 2, 1, 1, 2, -1], ["other", "c", "other (pooled)"])
-    pooled, kept, _ = pool_rare(label, names, np.arange(8), 2)
+    pooled, kept, _ = pool_rare(label, names, np.arange(8), label >= 0, 2)
     assert (pooled.tolist(), list(kept)) == ([0, 0, 1, 1, 2, 2, -1, -1], ["other", "b", "c"])

@@ -1,4 +1,4 @@
-"""One fate classifier: linear models and recurrent networks, blended and calibrated on validation clones."""
+"""One fate classifier: linear models, networks and a smoother, blended and calibrated on validation clones."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ from torch import Tensor
 from .._matrices import batches
 from .._types import Floats, Ints
 from .features import Features, mixing
-from .linear import LinearFit, linear_members
+from .linear import linear_members
 from .records import Architecture, Classifier, Networks
 from .recurrent import fit_networks, running
 from .screening import N_PARTS, Training, screen
 from .sequences import Profiles, assign_folds
+from .smoother import Places, fit_smoother, smoothed
 from .training import array, tensor
 
 
@@ -40,11 +41,14 @@ class Scorer:
             tensor(values, device) for values in (model.log_prior + model.bias, model.linear, model.network_weights)
         )
         self._networks = None if model.networks is None else running(model.networks, device)
+        self._smoother = model.smoother
 
     def __call__(self, values: Tensor, seen: Tensor) -> Tensor:
         features = self.features(values, seen)
         by_view = torch.einsum("ntf,vfc->nvtc", features, self._linear)
         logits = self._offset + (by_view * mixing(seen)[..., None]).sum(dim=(1, 2))
+        if self._smoother is not None:
+            logits = logits + smoothed(self._smoother, self.features.latent(values), seen)
         if self._networks is None:
             return logits
         return logits + torch.tensordot(self._weights, self._networks(features, seen), dims=1)
@@ -66,7 +70,12 @@ def training_set(
 
 
 def fit_classifier(
-    data: Training, label: Ints, n_fates: int, architecture: Architecture, rng: np.random.Generator
+    data: Training,
+    places: Places | None,
+    label: Ints,
+    n_fates: int,
+    architecture: Architecture,
+    rng: np.random.Generator,
 ) -> Candidates:
     """Fit every member on the inner splits, then weigh them by how they did on the clones that they left out."""
     device = data.values.device
@@ -81,21 +90,26 @@ def fit_classifier(
 
     ridge, members = linear_members(data, found, truth, offset)
     networks, validation = fit_networks(data, found, cross_entropy, n_fates, architecture, rng)
+    smoother, local = (None, validation[:0]) if places is None else fit_smoother(places, offset, rng)
 
-    def blended(linear: list[LinearFit]) -> tuple[Classifier, float]:
-        logits = array(torch.stack([*(member.validation for member in linear), *validation]))
-        weights, loss = blend_weights(logits, log_prior, label)
-        own, shares = weights[: len(linear)], np.repeat(weights[len(linear) :], N_PARTS) / N_PARTS
-        bias, slopes = np.zeros(n_fates), np.zeros(ridge.weights.shape, dtype=np.float32)
-        for weight, member in zip(own, linear, strict=True):
-            bias += weight * array(member.bias)
-            slopes += weight * array(member.weights)
-        used = shares > 0
-        return Classifier(data.features.reader, log_prior, bias, slopes, _some(networks, used), shares[used]), loss
+    def with_networks(weights: Floats) -> Classifier:
+        shares = np.repeat(weights, N_PARTS) / N_PARTS
+        none = np.zeros(n_fates), np.zeros(ridge.weights.shape, dtype=np.float32)
+        return Classifier(data.features.reader, log_prior, *none, _some(networks, shares > 0), shares[shares > 0])
 
-    network, network_loss = blended([])
+    logits = array(torch.stack([*(member.validation for member in members), *validation, *local]))
+    weights = blend_weights(logits, log_prior, label)[0]
+    of_linear, of_networks, of_smoother = np.split(weights, np.cumsum([len(members), len(validation)]))
+    blend = with_networks(of_networks)
+    for weight, member in zip(of_linear, members, strict=True):
+        blend.bias[:] += weight * array(member.bias)
+        blend.linear[:] += weight * array(member.weights)
+    if smoother is not None and of_smoother.any():
+        blend = replace(blend, smoother=replace(smoother, weights=smoother.weights * of_smoother[:, None, None]))
+
+    weights, network_loss = blend_weights(array(validation), log_prior, label)
     linear = Classifier(data.features.reader, log_prior, array(ridge.bias), array(ridge.weights), None, np.zeros(0))
-    return Candidates(blended(members)[0], network, linear, network_loss)
+    return Candidates(blend, with_networks(weights), linear, network_loss)
 
 
 def blend_weights(logits: Floats, log_prior: Floats, label: Ints, weight: Floats | None = None) -> tuple[Floats, float]:

@@ -16,7 +16,21 @@ from .classifier import Candidates, Scorer, blend_weights, fit_classifier, train
 from .features import Features, fit_features
 from .records import FATE_MODELS, Architecture, Classifier
 from .sequences import Profiles, Sequences
-from .training import run_fits
+from .smoother import Places
+from .training import array, run_fits
+
+
+@dataclass(frozen=True)
+class OtherTimes:
+    """Every sequence's fate, or -1, and the profiles of those with one at the times before it that are not inputs."""
+
+    label: Ints
+    profiles: Profiles
+
+    @staticmethod
+    def of(sequences: Sequences, matrix: Matrix, times: Ints, label: Ints) -> OtherTimes:
+        pool, row = sequences.pooling(times, np.flatnonzero(label >= 0), inherit=False)
+        return OtherTimes(label, Profiles(pool @ matrix, row))
 
 
 @dataclass(frozen=True)
@@ -30,6 +44,7 @@ class Problem:
     profiles: Profiles
     clones: Ints
     fold: Ints
+    others: OtherTimes | None = None  # with these, a smoother joins the blend
 
     @property
     def family(self) -> Ints:
@@ -88,7 +103,27 @@ def fit_fold(
     """Train on the clones outside ``fold``."""
     train = problem.fold != fold
     data = training_set(features, profiles, problem.clones[train], problem.family[train], label[train], rng)
-    return fit_classifier(data, label[train], int(label.max()) + 1, architecture, rng)
+    places = _places(problem, features, profiles, problem.clones[train], array(data.part))
+    return fit_classifier(data, places, label[train], int(label.max()) + 1, architecture, rng)
+
+
+def _places(problem: Problem, features: Features, profiles: Profiles, clones: Ints, part: Ints) -> Places | None:
+    """What a smoother may learn from: the families of ``clones``, and those that have no cell to be scored."""
+    if problem.others is None:
+        return None
+    sequences, others = problem.sequences, problem.others.profiles
+    scored = sequences.cell_family[sequences.steps(problem.times) >= 0]
+    allowed = np.isin(sequences.family, sequences.family[clones]) | ~np.isin(sequences.family, scored)
+    family_part = np.full(sequences.family.max() + 1, -1)
+    family_part[sequences.family[clones]] = part
+
+    values, owners = [], []
+    for source, some in ((profiles, clones), (others, np.flatnonzero(allowed & others.seen.any(axis=1)))):
+        values.append(source.dense(some, features.reader.genes[features.summary])[source.seen[some]])
+        owners.append(some[np.nonzero(source.seen[some])[0]])
+    owner, latest = np.concatenate(owners), profiles.seen[clones].sum(axis=1).cumsum() - 1
+    label, is_input = problem.others.label[owner], np.arange(len(owner)) < len(owners[0])
+    return Places(np.concatenate(values), label, family_part[sequences.family[owner]], is_input, latest)
 
 
 def cross_fit(

@@ -28,15 +28,15 @@ def count_families(label: Ints, family: Ints, n_labels: int) -> Ints:
     return np.bincount(pairs[0], minlength=n_labels)
 
 
-def pool_rare(label: Ints, names: Labels, family: Ints, enough: int) -> tuple[Ints, Labels, Bools]:
-    """Labels and their names, with those of too few families as one last class; and which names were rare.
+def pool_rare(label: Ints, names: Labels, family: Ints, counted: Bools, enough: int) -> tuple[Ints, Labels, Bools]:
+    """Labels and their names, with those of too few ``counted`` families as one last class; and which were rare.
 
     If even that class is too small to learn, its clones are left out.
     """
-    rare = count_families(label, family, len(names)) < enough
+    rare = count_families(label[counted], family[counted], len(names)) < enough
     recode, kept = np.append(np.cumsum(~rare) - 1, -1), names[~rare]
     in_pool = np.append(rare, False)[label]
-    if len(np.unique(family[in_pool])) < enough:
+    if len(np.unique(family[in_pool & counted])) < enough:
         return np.where(in_pool, -1, recode[label]), kept, rare
     name = f"{OTHER} (pooled)" if OTHER in kept else OTHER
     return np.where(in_pool, len(kept), recode[label]), np.append(kept, name), rare

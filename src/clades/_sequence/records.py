@@ -85,8 +85,17 @@ class Networks:
 
 
 @dataclass(frozen=True)
+class Smoother:
+    """Log odds as a sum of kernels, ``exp(-distance / width)``, about landmarks in an embedding."""
+
+    landmarks: Floats  # landmarks × the reader's summary columns
+    widths: Floats
+    weights: Floats  # widths × landmarks × fates
+
+
+@dataclass(frozen=True)
 class Classifier:
-    """Log odds as the sum of a prior, a linear model and a weighted sum of networks."""
+    """Log odds as the sum of a prior, a linear model, a weighted sum of networks and a smoother."""
 
     reader: Reader
     log_prior: Floats
@@ -94,6 +103,7 @@ class Classifier:
     linear: Floats  # views × features × fates
     networks: Networks | None
     network_weights: Floats
+    smoother: Smoother | None = None
 
 
 @dataclass(frozen=True)

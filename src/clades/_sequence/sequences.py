@@ -63,7 +63,7 @@ class Sequences:
 
     def steps(self, times: Ints) -> Ints:
         """Where each cell's time stands among ``times``, or -1."""
-        lookup = np.full(max(self.cell_time.max(), times.max()) + 2, -1)
+        lookup = np.full(max(self.cell_time.max(), times.max(initial=0)) + 2, -1)
         lookup[times] = np.arange(len(times))
         return lookup[self.cell_time]
 

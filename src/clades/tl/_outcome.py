@@ -45,6 +45,8 @@ class Outcome:
     fates: Labels
     clones: Ints
     label: Ints
+    every_label: Ints  # of each sequence, also one without input; -1 if it has none
+    other_times: Ints  # those before the outcome that are not inputs
     params: dict[str, Any]  # the question as it was understood
     columns: list[str]  # of obs, that it rests on
 
@@ -78,10 +80,10 @@ def read_outcome(adata: Data, cells: Lineage, sequences: Sequences, question: Qu
     seen = sequences.pooling(at)[1] >= 0
 
     if kind == "fate":
-        label, names = _fates(sequences, np.where(voters, code, -1), labels, seen.sum(axis=1) > 0, question, n_folds)
+        label, names = _fates(sequences, np.where(voters, code, -1), labels, seen.any(axis=1), question, n_folds)
     else:
         label, names = _growth(kind, cells, sequences, sequences.steps(at), chosen, voters, n_folds)
-    clones = np.flatnonzero(label >= 0)
+    clones = np.flatnonzero((label >= 0) & seen.any(axis=1))
     if (empty := ~seen[clones].any(axis=0)).any():
         raise ValueError(
             f"No clone with a fate has cells at time {listing(cells.times[at[empty]])}. Leave it out of `times`."
@@ -89,7 +91,9 @@ def read_outcome(adata: Data, cells: Lineage, sequences: Sequences, question: Qu
     params = {"times": cells.times[at], "outcome": kind, "fates": names, "fate_key": key, "among": among or None}
     params |= {} if question.arm is None else {"arm": as_text(question.arm)}
     params["fate_time"] = when if len(when) > 1 else when[0]
-    return Outcome(at, float(when[-1]), names, clones, label[clones], params, [*([key] if key else []), *among])
+    others = np.setdiff1d(np.flatnonzero(_before(cells.times, when[0])), at)
+    columns = [*([key] if key else []), *among]
+    return Outcome(at, float(when[-1]), names, clones, label[clones], label, others, params, columns)
 
 
 def select_cells(adata: Data, among: Mapping[str, list[str]]) -> Bools:
@@ -122,9 +126,13 @@ def _kind(question: Question, cells: Lineage, sequences: Sequences) -> str:
     return kind
 
 
+def _before(times: Floats, when: float) -> Bools:
+    return (times < when) & ~np.isclose(times, when)
+
+
 def _input_times(adata: Data, cells: Lineage, question: Question, when: float, usual: Floats, by_clone: bool) -> Ints:
     """The user's times, or else the ``usual`` ones before ``when``, or else all before it."""
-    earlier = cells.times[(cells.times < when) & ~np.isclose(cells.times, when)]
+    earlier = cells.times[_before(cells.times, when)]
     if question.times is None:
         default = next((times for times in (np.intersect1d(earlier, usual), earlier) if len(times)), cells.times[:1])
         at = input_positions(default, cells.times)
@@ -159,12 +167,12 @@ def _fates(
     def commonest(fates: Ints) -> Ints:
         place = np.full(len(labels) + 1, -1)
         place[fates] = np.arange(len(fates))
-        return np.where(has_input, sequences.commonest(place[votes], votes >= 0, len(fates)), -1)
+        return sequences.commonest(place[votes], votes >= 0, len(fates))
 
     label, names, enough = commonest(wanted), labels[wanted], max(n_folds if named else 2 * n_folds, MIN_CLONES)
-    pooled, kept, rare = pool_rare(label, names, sequences.family, enough)
+    pooled, kept, rare = pool_rare(label, names, sequences.family, has_input, enough)
     if len(kept) < 2:
-        counts = count_families(label, sequences.family, len(names))
+        counts = count_families(label[has_input], sequences.family[has_input], len(names))
         found = ", ".join(f"{counts[i]:,} have {names[i]!r}" for i in np.argsort(-counts, kind="stable")[:5])
         raise ValueError(
             f"Too few clones: prediction needs two fates with at least {enough} unrelated clones each. Of the clones "

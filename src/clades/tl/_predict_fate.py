@@ -14,7 +14,7 @@ from .._clones.labels import parse_times
 from .._docs import documented
 from .._parallel import seeds
 from .._sequence.classifier import Scorer
-from .._sequence.cross_fitting import Problem, cell_scores, cross_fit
+from .._sequence.cross_fitting import OtherTimes, Problem, cell_scores, cross_fit
 from .._sequence.metrics import fate_metrics
 from .._sequence.records import AppliedPrediction, Architecture, FatePrediction
 from .._sequence.sequences import Profiles, assign_folds
@@ -57,8 +57,8 @@ def predict_fate(
 ) -> Data | None:
     """Predict each clone's fate from its earlier cells, and score every early cell.
 
-    Recurrent networks and linear models are blended and calibrated on validation clones. Each clone is scored by a
-    model whose genes, encoder and weights were chosen without it and its relatives.
+    Recurrent networks, linear models and, on an embedding, a smoother are blended and calibrated on validation clones.
+    Each clone is scored by a model whose genes, encoder and weights were chosen without it and its relatives.
 
     Parameters
     ----------
@@ -130,7 +130,9 @@ def predict_fate(
     split_seed, fit_seed, interval_seed = seeds(rng, 3)
     fold = assign_folds(sequences.family[asked.clones], asked.label, n_folds, np.random.default_rng(split_seed))
     profiles = sequences.profiles(matrix, asked.times, asked.clones)
-    problem = Problem(matrix, source.use_rep is None, sequences, asked.times, profiles, asked.clones, fold)
+    is_genes = source.use_rep is None
+    others = None if is_genes or not blend else OtherTimes.of(sequences, matrix, asked.other_times, asked.every_label)
+    problem = Problem(matrix, is_genes, sequences, asked.times, profiles, asked.clones, fold, others)
     fit = cross_fit(problem, asked.label, architecture, blend=blend, rng=fit_seed, n_jobs=n_jobs, device=where)
     record = FatePrediction(
         source=source,
