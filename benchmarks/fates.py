@@ -1,6 +1,6 @@
 """Check each cell's fate probabilities, and commitment, against simulated truth and against cells that no fit saw.
 
-Run with no arguments for everything, or name some of: hidden truth sisters.
+Run with no arguments for everything, or name some of: hidden assignment truth sisters.
 """
 
 import sys
@@ -43,6 +43,19 @@ def hidden():
         print(
             f"{state}: given {fates[state].mean():.3f}, shown {shown[state].mean():.3f}, slope {slope:.2f}, r {r:.2f}"
         )
+
+
+def assignment():
+    """Assigned meta-clones of held-out clones, beside state and time alone; also with features that are noise."""
+    shallow = {"n_clones": 2000, "scale_factors": {2: 4, 4: 12, 6: 40}, "priming": 0.7}
+    for name, adata in (("LARRY", common.larry()), ("simulated", cl.datasets.simulate(**shallow, rng=11))):
+        adata.obsm["noise"] = np.random.default_rng(0).normal(size=(adata.n_obs, 5))
+        for method in ("mixture", "leiden"):
+            cl.tl.meta_clones(adata, method=method)
+            for use_rep in (None, "noise"):
+                cl.tl.assign_meta_clones(adata, use_rep=use_rep)
+                table = cl.get.assignment_accuracy(adata).round(3)
+                print(f"{name}, {method}, {use_rep or 'embedding'}\n{table.to_string(index=False)}")
 
 
 def truth():
@@ -101,6 +114,6 @@ def sisters():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (hidden, truth, sisters)}
+    parts = {part.__name__: part for part in (hidden, assignment, truth, sisters)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -61,6 +61,33 @@ def test_barcoded_cells_carry_their_clones_memberships(hidden):
     assert (table["accuracy"] > table["baseline"]).all()
 
 
+def test_accuracy_is_how_often_a_cell_gets_its_clones_group(hidden):
+    table = cl.get.assignment_accuracy(hidden, by_group=True)
+    right = table["accuracy"] * table["n_cells"]
+    np.testing.assert_allclose(right, right.round())
+    table = cl.get.assignment_accuracy(hidden)
+    np.testing.assert_allclose(table["confidence"], table["accuracy"], atol=0.08)
+    assert (table["log_loss"] > -np.log(table["confidence"]) - 0.1).all()
+
+
+def test_features_that_say_nothing_give_the_baseline(hidden):
+    adata = hidden.copy()
+    adata.obsm["noise"] = np.random.default_rng(0).normal(size=(adata.n_obs, 5))
+    cl.tl.assign_meta_clones(adata, use_rep="noise")
+    table = cl.get.assignment_accuracy(adata)
+    assert table["accuracy"].equals(table["baseline"])
+    np.testing.assert_allclose(table["gain"], 0, atol=1e-6)
+
+
+def test_fates_follow_the_types_and_only_a_mixture_has_them(hidden):
+    adata = hidden.copy()
+    adata.obsm["meta_clone_probabilities"] = adata.obsm["meta_clone_probabilities"][::-1]
+    cl.tl.simulate(adata, n_trials=10, n_jobs=1)
+    np.testing.assert_allclose(adata.obsm["fate_probabilities"], hidden.obsm["fate_probabilities"])
+    cl.tl.assign_meta_clones(adata, groupby="clone_type")
+    assert "type_probabilities" not in adata.obsm
+
+
 def test_types_within_the_users_groups_are_learned_too(hidden):
     adata = hidden.copy()
     adata.obs["mouse"] = np.where(adata.obs["true_clone"].cat.codes % 4 < 2, "a", "b")
@@ -88,7 +115,7 @@ def test_clones_that_do_not_show_their_type_do_not_blur_it():
     labels = np.eye(2, dtype=np.float32)[(rng.random(n) < truth).astype(int)]
     labels[1000:4000], labels[4000:] = 0.5, 0
     zeros = np.zeros(n, dtype=int)
-    learned = membership.learn(membership.Cells(labels, np.arange(n), zeros, zeros, x, True), 100, rng)
+    (learned,) = membership.learn([membership.Cells(labels, np.arange(n), zeros, zeros, x, True)], 100, rng)
     assert np.abs(learned.probabilities[4000:, 1] - truth[4000:]).mean() < 0.04
 
 

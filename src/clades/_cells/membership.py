@@ -1,12 +1,13 @@
 """Which type or group a cell without one is likely to be of, from cells of the same state and time that have one.
 
 The odds start at the make-up of the cell's state and time. A ridge logistic regression and the votes of near and far
-neighbours then move them, each as far as it helps to predict held-out clones.
+neighbours then move them, each as far as it helps to predict held-out clones, and not at all if chance could explain
+that.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -30,6 +31,7 @@ MIN_TRAINING = 20
 PRIOR_VOTES = 4.0
 NEAR = 5  # the near neighbours are one in so many
 N_MODELS = 3
+LEAST_Z = 3.0  # standard errors by which the features must help held-out clones of a time
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,11 @@ class Assignment:
     use_rep: str | None
     times: Floats
     held_out: Ints  # times × groups: cells that were tested
-    correct: Floats  # the sum over those cells of their clone's membership in the group that they were assigned to
+    correct: Floats  # those of them that were assigned to their own group
     correct_baseline: Floats  # the same for the group assigned from state and time alone
     confidence: Floats  # times × groups: the sum over those cells of their highest probability
     gain: Floats | None = None  # the sum of their log likelihoods, less those from state and time alone
+    loss: Floats | None = None  # minus the sum of their log likelihoods
 
 
 @dataclass(frozen=True)
@@ -82,11 +85,11 @@ class Learned(NamedTuple):
     tested: Ints  # cells that were scored without their clone
     held_out: Floats  # tested × classes
     baseline: Floats  # the same from state and time alone
-    gain: Floats  # by tested cell: in log likelihood, over the baseline
 
 
-def learn(cells: Cells, n_neighbors: int, rng: np.random.Generator) -> Learned:
-    """Fill in the missing labels."""
+def learn(versions: Sequence[Cells], n_neighbors: int, rng: np.random.Generator) -> list[Learned]:
+    """Fill in the missing labels of each version. These differ only in the labels of the known cells."""
+    cells = versions[0]
     is_known = cells.labels.any(axis=1)
     known, unknown = rng.permutation(np.flatnonzero(is_known)), np.flatnonzero(~is_known)
     n_reference = int(np.clip(DISTANCES // (len(unknown) + 1), MIN_REFERENCE, MAX_REFERENCE))
@@ -94,46 +97,55 @@ def learn(cells: Cells, n_neighbors: int, rng: np.random.Generator) -> Learned:
     tested = known[cells.clone[known] >= 0]
     tested = tested[pd.Series(tested).groupby(cells.time[tested]).cumcount() < MAX_HELD_OUT / (cells.time.max() + 1)]
 
-    evidence = np.zeros((N_MODELS, len(tested), cells.labels.shape[1]), dtype=np.float32)
-    baseline, by_clone = np.zeros((2, *evidence.shape[1:]))
+    evidence = np.zeros((len(versions), N_MODELS, len(tested), cells.labels.shape[1]), dtype=np.float32)
+    baseline, by_clone = np.zeros((2, len(versions), *evidence.shape[2:]))
     for one in range(N_FOLDS):
         rows, others = fold[tested] == one, known[fold[known] != one]
-        evidence[:, rows] = _evidence(cells, tested[rows], others, n_neighbors, n_reference)
-        baseline[rows] = cells.make_up(tested[rows], others)
-        by_clone[rows] = cells.make_up(tested[rows], others, by_clone=True)
+        evidence[:, :, rows] = _evidence(versions, tested[rows], others, n_neighbors, n_reference)
+        baseline[:, rows] = [version.make_up(tested[rows], others) for version in versions]
+        by_clone[:, rows] = [version.make_up(tested[rows], others, by_clone=True) for version in versions]
+    for_unknown, learned = _evidence(versions, unknown, known, n_neighbors, n_reference), []
+    for v, version in enumerate(versions):
+        trust, probabilities = _trust(version, tested, evidence[v], by_clone[v])[cells.time], version.labels.copy()
+        moves = np.einsum("cm,mck->ck", trust[unknown], for_unknown[v])
+        probabilities[unknown] = odds.moved(version.make_up(unknown, known), moves)
+        held_out = odds.moved(baseline[v], np.einsum("cm,mck->ck", trust[tested], evidence[v]))
+        learned.append(Learned(probabilities, tested, held_out, baseline[v]))
+    return learned
+
+
+def _trust(cells: Cells, tested: Ints, evidence: Floats, prior: Floats) -> Floats:
+    """Times (and last, no time) × models: the weight of each model's evidence."""
     trust = np.zeros((cells.time.max() + 2, N_MODELS), dtype=np.float32)
     for time in np.unique(cells.time[tested]):
         rows = cells.time[tested] == time
-        own = tested[rows]
-        trust[time] = odds.blend(evidence[:, rows], odds.Examples(cells.labels[own], by_clone[rows], cells.weight[own]))
-
-    def moved(queries: Ints, prior: Floats, evidence: Floats) -> Floats:
-        return odds.moved(prior, np.einsum("cm,mck->ck", trust[cells.time[queries]], evidence))
-
-    probabilities, held_out = cells.labels.copy(), moved(tested, baseline, evidence)
-    evidence = _evidence(cells, unknown, known, n_neighbors, n_reference)
-    probabilities[unknown] = moved(unknown, cells.make_up(unknown, known), evidence)
-    gain = np.log((held_out * cells.labels[tested] / baseline).sum(axis=1))
-    return Learned(probabilities, tested, held_out, baseline, gain)
+        examples = odds.Examples(cells.labels[tested[rows]], prior[rows], cells.weight[tested[rows]])
+        weights = odds.blend(evidence[:, rows], examples)
+        gains = np.bincount(cells.clone[tested[rows]], examples.gains(np.tensordot(weights, evidence[:, rows], 1)))
+        # At the best weights, the gain in log likelihood is z² / 2, and its standard error is z.
+        trust[time] = weights * (2 * gains.sum() > LEAST_Z * np.linalg.norm(gains))
+    return trust
 
 
-def _evidence(cells: Cells, queries: Ints, reference: Ints, n_neighbors: int, n_reference: int) -> Floats:
-    """Models × queries × classes: log odds beyond the make-up of the query's state and time."""
-    evidence = np.zeros((N_MODELS, len(queries), cells.labels.shape[1]), dtype=np.float32)
+def _evidence(versions: Sequence[Cells], queries: Ints, reference: Ints, n_neighbors: int, n_reference: int) -> Floats:
+    """Versions × models × queries × classes: log odds beyond the make-up of the query's state and time."""
+    cells = versions[0]
+    evidence = np.zeros((len(versions), N_MODELS, len(queries), cells.labels.shape[1]), dtype=np.float32)
     if cells.features is None or cells.labels.shape[1] == 1:
         return evidence
     n_training = max(MAX_TRAINING * 20 // max(cells.labels.shape[1], 20), 1000)
-    prior = cells.make_up(np.arange(len(cells.clone)), reference, by_clone=True)
+    priors = [version.make_up(np.arange(len(cells.clone)), reference, by_clone=True) for version in versions]
     for rows, peers in _alike(cells.state, queries, reference):
-        if len(peers) >= MIN_TRAINING:
-            evidence[0, rows] = _regression(cells, prior, queries[rows], peers[:n_training])
+        for v, version in enumerate(versions) if len(peers) >= MIN_TRAINING else ():
+            evidence[v, 0, rows] = _regression(version, priors[v], queries[rows], peers[:n_training])
     for rows, peers in _alike(cells.stratum, queries, reference) if cells.is_embedding else ():
         peers = peers[:n_reference]
         # In a rare state, a fixed number of neighbours would be all its cells, and say nothing.
         if k := min(n_neighbors, int(2 * np.sqrt(len(peers))), len(peers) // 3):
             neighbours = peers[nearest(cells.features[queries[rows]], cells.features[peers], k)[0]]
             for model, some in enumerate((neighbours, neighbours[:, : -(-k // NEAR)]), start=1):
-                evidence[model, rows] = _votes(cells, some, prior[peers[0]])
+                for v, version in enumerate(versions):
+                    evidence[v, model, rows] = _votes(version, some, priors[v][peers[0]])
     return evidence
 
 

@@ -34,6 +34,10 @@ class Examples(NamedTuple):
         gradient = before * (self.weight / total)[:, None] - after * (self.weight / chance)[:, None]
         return self.weight @ np.log(total / chance), gradient
 
+    def gains(self, evidence: Floats) -> Floats:
+        """What log odds beyond the prior add to each cell's log likelihood."""
+        return self.weight * np.log((moved(self.prior, evidence) * self.labels / self.prior).sum(axis=1))
+
 
 def moved(prior: Floats, evidence: Floats) -> Floats:
     """Probabilities from log odds beyond the prior."""

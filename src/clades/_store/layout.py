@@ -59,6 +59,7 @@ PREDICTED_FATE = "predicted_fate"
 # obsm
 FATE_PROBABILITIES = "fate_probabilities"
 META_CLONE_PROBABILITIES = "meta_clone_probabilities"
+TYPE_PROBABILITIES = "type_probabilities"
 FATE_SCORES = "fate_scores"
 LATENT = "X_clades"
 

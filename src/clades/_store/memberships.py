@@ -29,13 +29,19 @@ N_NEIGHBORS = 100
 
 def learn_groups(
     data: Data, cells: Lineage, groupby: str, use_rep: str | None, n_neighbors: int, rng: Seed
-) -> tuple[Ints, Labels, str | None, membership.Learned]:
-    """Each cell's known group or -1, the groups, the features that were read, and every cell's probabilities."""
+) -> tuple[Ints, Labels, str | None, list[membership.Learned]]:
+    """Each cell's known group or -1, the groups, the features that were read, and every cell's probabilities.
+
+    These are first of the group that its clone would be put in and then, if groups are types, of the type that it is.
+    The two differ, since a clone too small to show its type is put in the group that is likeliest anyway.
+    """
     group, groups = _cell_groups(data, cells, groupby)
     if not 1 <= len(groups) <= MAX_GROUPS:
         raise ValueError(f"The clones have {len(groups):,} values in {groupby!r}; from 1 to {MAX_GROUPS} are needed.")
     mixture = stored_mixture(data, meta_clone_key(data, groupby))
-    labels = _labels(group, len(groups), None if mixture is None else _memberships(mixture, cells))
+    labels = [_labels(group, len(groups), None)]
+    if mixture is not None:
+        labels.append(_labels(group, len(groups), _memberships(mixture, cells)))
     return group, groups, *_learn(data, cells, labels, use_rep, n_neighbors, rng)
 
 
@@ -63,11 +69,13 @@ def typed_cells(data: Data, cells: Lineage, fit: RateFit, assignment: str | None
     groups = _labels(group, len(fit.groups), kinds if fit.are_types else None)
     if needs_assignment(data, cells, fit):
         if assignment is None:
-            _, names, _, (probabilities, *_) = learn_groups(data, cells, fit.groupby, None, N_NEIGHBORS, 0)
+            _, names, _, learned = learn_groups(data, cells, fit.groupby, None, N_NEIGHBORS, 0)
+            probabilities = learned[-1].probabilities
         else:
             record = load(data, (layout.ASSIGNMENT, assignment), membership.Assignment)
             names, use_rep = record.groups, record.use_rep
-            probabilities = np.asarray(data.obsm[layout.keyed(layout.META_CLONE_PROBABILITIES, assignment)])
+            of_groups = data.obsm[layout.keyed(layout.META_CLONE_PROBABILITIES, assignment)]
+            probabilities = np.asarray(data.obsm.get(layout.keyed(layout.TYPE_PROBABILITIES, assignment), of_groups))
         groups[np.ix_(group < 0, pd.Index(fit.groups).get_indexer(names))] = probabilities[group < 0]
     else:
         groups[group < 0, -1] = 1
@@ -77,7 +85,7 @@ def typed_cells(data: Data, cells: Lineage, fit: RateFit, assignment: str | None
     else:  # the groups are the user's, and each is a mixture
         plain = membership.Cells(kinds, cells.clone, cells.time, cells.state, None, False)
         make_up = plain.make_up(np.flatnonzero(~is_known), np.flatnonzero(is_known))
-        kinds = _learn(data, cells, kinds, use_rep, N_NEIGHBORS, 0)[1].probabilities
+        kinds = _learn(data, cells, [kinds], use_rep, N_NEIGHBORS, 0)[1][0].probabilities
         kinds[~is_known] /= make_up
     return TypedCells(
         state=np.append(pd.Index(fit.network.states).get_indexer(cells.states), -1)[cells.state],
@@ -122,8 +130,8 @@ def _labels(group: Ints, n_groups: int, types: Floats | None) -> Floats:
 
 
 def _learn(
-    data: Data, cells: Lineage, labels: Floats, use_rep: str | None, n_neighbors: int, rng: Seed
-) -> tuple[str | None, membership.Learned]:
+    data: Data, cells: Lineage, labels: list[Floats], use_rep: str | None, n_neighbors: int, rng: Seed
+) -> tuple[str | None, list[membership.Learned]]:
     features = None
     if use_rep == "X":
         features = _genes(data)
@@ -132,7 +140,7 @@ def _learn(
     if features is None:
         with suppress(ValueError):
             features, use_rep = _genes(data), "X"
-    known = membership.Cells(labels, cells.clone, cells.time, cells.state, features, use_rep != "X")
+    known = [membership.Cells(one, cells.clone, cells.time, cells.state, features, use_rep != "X") for one in labels]
     with one_blas_thread():
         return use_rep, membership.learn(known, n_neighbors, np.random.default_rng(rng))
 

@@ -156,22 +156,22 @@ def meta_clone_probabilities(adata: Data, *, key: str = layout.DEFAULT_KEY) -> p
 
 
 def assignment_accuracy(adata: Data, *, by_group: bool = False, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
-    """How well cells of held-out clones were assigned to their own group, at each time.
+    """How often cells of held-out clones were assigned to their own group, at each time.
 
     Returns
     -------
     Columns ``time``, (``group``,) ``n_cells``, and:
 
-    - ``accuracy``: the mean membership of a cell's clone in the group that the cell was assigned to, and ``baseline``,
-      the same from state and time alone. Clones too small to show their type keep both low;
-    - ``confidence``: the mean probability of the assigned group, which is near the accuracy if clones are large;
-    - ``gain``: in log likelihood for each cell, over state and time alone. It is 0 where expression says nothing.
+    - ``accuracy``: the share of cells assigned to their clone's group, and ``baseline``, from state and time alone;
+    - ``confidence``: the mean probability of the assigned group, which should be near the accuracy;
+    - ``log_loss`` of the clone's group, and ``gain``, by how much that is lower than from state and time alone. The
+      gain is 0 where expression says nothing.
     """
     result = _store.load(adata, (layout.ASSIGNMENT, key), Assignment)
     table = grid({"time": result.times}, {"group": result.groups})
     table["n_cells"] = result.held_out.ravel()
     sums = {"accuracy": result.correct, "baseline": result.correct_baseline, "confidence": result.confidence}
-    sums |= {} if result.gain is None else {"gain": result.gain}
+    sums |= {name: sum_ for name, sum_ in (("gain", result.gain), ("log_loss", result.loss)) if sum_ is not None}
     table = table.assign(**{name: values.ravel() for name, values in sums.items()}).query("n_cells > 0")
     if not by_group:
         table = table.drop(columns="group").groupby("time", as_index=False).sum()

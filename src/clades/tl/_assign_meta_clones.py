@@ -27,9 +27,8 @@ def assign_meta_clones(
 ) -> Data | None:
     """Give each cell without a meta-clone its probability of belonging to each, from its expression.
 
-    A logistic regression and the cell's neighbours learn from barcoded cells of the same state, with their clones'
-    memberships as labels. Each counts as far as it predicts held-out clones, so where expression says nothing, a cell
-    gets the make-up of its state and time.
+    A logistic regression and the cell's neighbours learn from barcoded cells of the same state. Each counts as far as
+    it predicts held-out clones, so where expression says nothing, a cell gets the make-up of its state and time.
 
     Parameters
     ----------
@@ -52,11 +51,15 @@ def assign_meta_clones(
     Writes ``obsm["meta_clone_probabilities"]`` (cells × groups; a barcoded cell has its clone's memberships),
     ``obs["meta_clone_assigned"]`` (the likeliest group) and ``uns["clades"]["assignment"]``. Read them with
     :func:`clades.get.meta_clone_probabilities` and :func:`clades.get.assignment_accuracy`.
+
+    These predict the group that the cell's clone would be put in. A clone too small to show its type may be put in the
+    wrong one, so for a mixture, ``obsm["type_probabilities"]`` holds the chance of truly being of each type. It is
+    learned from the clones' memberships, and fate probabilities and the CellRank kernel use it.
     """
     adata = adata.copy() if copy else adata
     whole_number("n_neighbors", n_neighbors, 1, 500)
     cells = _store.lineage(adata)
-    group, groups, use_rep, learned = learn_groups(adata, cells, groupby, use_rep, n_neighbors, rng)
+    group, groups, use_rep, (learned, *of_types) = learn_groups(adata, cells, groupby, use_rep, n_neighbors, rng)
     own, time = group[learned.tested], cells.time[learned.tested]
 
     def tally(values: Any) -> np.ndarray:
@@ -64,9 +67,14 @@ def assign_meta_clones(
         np.add.at(table, (time, own), values)
         return table[:-1]  # the last row took the cells without a time
 
-    guesses = (guess.argmax(axis=1) for guess in (learned.held_out, learned.baseline))
-    right = (learned.probabilities[learned.tested, guess].astype(float) for guess in guesses)
-    scores = map(tally, (1, *right, learned.held_out.max(axis=1), learned.gain))
+    guesses = learned.held_out, learned.baseline
+    right = (guess.argmax(axis=1) == own for guess in guesses)
+    loss, baseline_loss = (-np.log(guess[np.arange(len(own)), own]) for guess in guesses)
+    scores = map(tally, (1, *right, learned.held_out.max(axis=1), baseline_loss - loss, loss))
+    fields = {layout.META_CLONE_PROBABILITIES: learned.probabilities}
+    for types in of_types:
+        learned.probabilities[group >= 0] = types.probabilities[group >= 0]
+        fields[layout.TYPE_PROBABILITIES] = types.probabilities
     likeliest = np.where(group >= 0, group, learned.probabilities.argmax(axis=1))
     _store.save(
         adata,
@@ -76,6 +84,6 @@ def assign_meta_clones(
         parents=[layout.SETUP, layout.META_CLONES] if groupby == layout.META_CLONE else [layout.SETUP],
         columns=[groupby],
         obs={layout.keyed(layout.ASSIGNED_META_CLONE, key_added): pd.Categorical.from_codes(likeliest, groups)},
-        obsm={layout.keyed(layout.META_CLONE_PROBABILITIES, key_added): learned.probabilities},
+        obsm={layout.keyed(field, key_added): values for field, values in fields.items()},
     )
     return adata if copy else None
