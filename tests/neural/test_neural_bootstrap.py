@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import clades as cl
 from clades._store.fits import load_fit
@@ -40,3 +41,13 @@ def test_comparisons_find_the_edge_that_one_group_lacks(fitted):
     table = cl.get.comparisons(fitted).query("time == 4").set_index(["source", "target"])
     assert table.loc[("HSC/MPP 1", "Ery"), "ci_low"] > 0
     assert table.loc[("GMP", "Neu"), "ci_low"] < 0 < table.loc[("GMP", "Neu"), "ci_high"]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_replicates_on_cuda_agree_with_the_cpu(fitted, n_jobs):
+    ends = []
+    for device in ("cpu", "cuda"):
+        cl.tl.bootstrap(fitted, n_boot=30, device=device, n_jobs=n_jobs)
+        ends.append(cl.get.rates(fitted)[["lower", "upper"]])
+    np.testing.assert_allclose(*ends, atol=1e-3)

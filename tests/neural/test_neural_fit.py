@@ -183,9 +183,14 @@ def test_bad_settings_are_named_and_change_nothing(fitted, options, message):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-def test_cuda_agrees_with_the_cpu(fitted):
-    cl.tl.fit_rates(fitted, mode="neural", device="cuda", key_added="cuda")
-    np.testing.assert_allclose(cl.get.rates(fitted, key="cuda")["rate"], cl.get.rates(fitted)["rate"], atol=1e-4)
+@pytest.mark.parametrize(
+    "neural", [None, {"recipe": "paper", "epochs": 5}, {"recipe": "paper", "epochs": 5, "adjoint": True}]
+)
+@pytest.mark.filterwarnings("ignore:The fit did not converge")
+def test_cuda_agrees_with_the_cpu(fitted, neural):
+    for device in ("cpu", "cuda"):
+        cl.tl.fit_rates(fitted, mode="neural", neural=neural, device=device, key_added=device)
+    np.testing.assert_allclose(*(cl.get.rates(fitted, key=key)["rate"] for key in ("cpu", "cuda")), atol=1e-4)
 
 
 def test_training_refines_the_smooth_fit_of_the_authors_cord_blood_tables(real_data):
