@@ -11,7 +11,7 @@ from clades._rates.propagate import trajectories
 
 
 def large_experiment(n_cells=1_300_000, n_clones=60_000, n_states=40, n_times=6, n_types=10, seed=0):
-    """Cells on a random tree of states, not yet set up; with the tree's edges and the scale factors."""
+    """Cells on a random tree of states, not yet set up, with their rates in ``uns``; the edges and scale factors."""
     rng = np.random.default_rng(seed)
     states = [f"state {i}" for i in range(n_states)]
     edges = [(states[rng.integers(max(1, i // 3), max(2, i // 2 + 1)) - 1], states[i]) for i in range(1, n_states)]
@@ -30,4 +30,17 @@ def large_experiment(n_cells=1_300_000, n_clones=60_000, n_states=40, n_times=6,
     clone, time, state = (index.repeat(counts[counts > 0]) for index in np.nonzero(counts))
     obs = pd.DataFrame({"clone": pd.Categorical.from_codes(clone, [f"clone {i}" for i in range(len(counts))])})
     obs["day"], obs["cell_type"] = times[time], pd.Categorical.from_codes(state, states)
-    return ad.AnnData(obs=obs.rename(index=str)), edges, dict(zip(times, scale, strict=True))
+    obs["clone_type"] = pd.Categorical((clone // (n_clones // n_types)).astype(str))
+    pairs = [
+        *zip(*(network.states[end] for end in (network.source, network.target)), strict=True),
+        *zip(states, states, strict=True),
+    ]
+    truth = pd.DataFrame(
+        [
+            (str(i), *pair, rate)
+            for i, row in enumerate(curves.values[:, 0])
+            for pair, rate in zip(pairs, row, strict=True)
+        ],
+        columns=["group", "source", "target", "truth"],
+    )
+    return ad.AnnData(obs=obs.rename(index=str), uns={"truth": truth}), edges, dict(zip(times, scale, strict=True))

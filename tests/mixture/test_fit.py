@@ -272,13 +272,26 @@ def test_bad_arguments_are_named_and_change_nothing(fitted, call, options, messa
     assert fitted.uns["clades"] is before
 
 
-def test_a_very_large_graph_is_refused_with_the_way_out():
-    adata = ad.AnnData(
-        obs=pd.DataFrame({"clone": np.arange(400) // 4, "day": [1, 2] * 200, "state": np.arange(400) % 80}).rename(
-            index=str
-        )
-    )
+def test_too_many_groups_are_refused_with_the_way_out():
+    obs = pd.DataFrame({"clone": np.arange(2400) // 4, "day": [1, 2] * 1200, "state": np.arange(2400) % 41})
+    adata = ad.AnnData(obs=obs.assign(guide=obs["clone"] // 3).rename(index=str))
     cl.pp.setup(adata)
-    cl.pp.state_graph(adata, edges=[(0, state) for state in range(1, 80)])
-    with pytest.raises(ValueError, match='likelihood="totals"'):
-        cl.tl.fit_rates(adata)
+    cl.pp.state_graph(adata, edges=[(0, state) for state in range(1, 41)])
+    with pytest.raises(ValueError, match=r'parameters; the limit is 6,000.*likelihood="totals"'):
+        cl.tl.fit_rates(adata, groupby="guide")
+
+
+def test_a_graph_of_many_states_is_fitted_to_single_clones_by_default():
+    rng = np.random.default_rng(5)
+    rates = {("stem", f"branch {i}"): rng.uniform(0.02, 0.1) for i in range(8)} | {"stem": 1.0}
+    rates |= {(f"branch {i // 7}", f"end {i}"): rng.uniform(0.03, 0.15) for i in range(56)}
+    rates |= {f"branch {i}": 0.9 for i in range(8)}
+    adata = cl.datasets.simulate(rates={"all": rates}, n_clones=500, n_genes=0, scale_factors={2: 4, 4: 8, 6: 12})
+    cl.tl.meta_clones(adata, n_types=1)
+    cl.tl.fit_rates(adata)
+    cl.tl.bootstrap(adata, n_boot=50)
+    table = cl.get.true_rates(adata).drop(columns="group").rename(columns={"rate": "truth"}).merge(cl.get.rates(adata))
+    edges = table[table["source"] != table["target"]]
+    assert cl.get.params(adata, "fit_rates")["likelihood"] == "clones"
+    assert edges["rate"].corr(edges["truth"]) > 0.6
+    assert table["truth"].between(table["ci_low"], table["ci_high"]).mean() > 0.9

@@ -104,14 +104,18 @@ class Calling:
     min_difference: float
     duration: float  # of the experiment
 
+    def is_large(self, one: Floats, other: Floats, is_edge: Bools | bool) -> Bools:
+        """Whether two rates differ enough. The ratio of two growth rates is that of the cells that they make."""
+        in_edges = np.log(one.clip(min=1e-300)) - np.log(other.clip(min=1e-300))
+        log_ratio = np.where(is_edge, in_edges, (one - other) * self.duration)
+        return (np.abs(log_ratio) >= np.log(self.min_ratio)) & (np.abs(one - other) >= self.min_difference)
+
     def finish(self, table: dict[str, np.ndarray], network: Network) -> dict[str, np.ndarray]:
-        """Add the adjusted p and the call. The ratio of two growth rates is that of the cells that they make."""
+        """Add the adjusted p and the call."""
         from scipy.stats import false_discovery_control
 
         one, other, pval = table["one"], table["other"], table["pval"]
-        in_edges = np.log(one.clip(min=1e-300)) - np.log(other.clip(min=1e-300))
-        log_ratio = np.where(np.arange(network.n_rates) < network.n_edges, in_edges, (one - other) * self.duration)
-        is_large = (np.abs(log_ratio) >= np.log(self.min_ratio)) & (np.abs(one - other) >= self.min_difference)
+        is_large = self.is_large(one, other, np.arange(network.n_rates) < network.n_edges)
         adjusted = false_discovery_control(pval.ravel()).reshape(pval.shape) if pval.size else pval
         called = (adjusted < self.alpha) & is_large & table["supported"]
         kept = {name: values for name, values in table.items() if name not in ("one", "other")}

@@ -88,7 +88,7 @@ def likeliest_variances(fitted: Fitted, repeats: int = 6) -> Theta:
     """Those with the highest marginal likelihood, if the log likelihood is the quadratic that it is near ``fitted``."""
     theta, variances, space = fitted.theta, fitted.variances, fitted.space
     pull = fitted.information @ theta.flat() + fitted.posterior.value_and_gradient()[1]
-    shift = space.shift.with_weights(theta.shift.shape[1] - len(space.shift.basis))
+    shift = space.shift.with_weights(theta.shift.shape[1] - space.shift.size)
     for _ in range(repeats):
         inverse = linalg.lapack.dtrtri(fitted.under(variances).factor(), lower=True, overwrite_c=True)[0]
         squares = theta.like((inverse.T @ (inverse @ pull)) ** 2)

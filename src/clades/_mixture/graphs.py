@@ -148,7 +148,10 @@ def _promise(current: Fitted, allowed: Bools) -> Floats:
     space, first = full.space, len(full.theta.dish)
     is_new = ~edges[edges | allowed]
     touched = (
-        space.split(space.common.basis)[0].reshape(len(space.common.basis), -1, len(is_new)).astype(bool).max(axis=1)
+        space.split(space.common.basis.toarray())[0]
+        .reshape(space.common.size, -1, len(is_new))
+        .astype(bool)
+        .max(axis=1)
     )
     # The first components are the edges' levels. All other shared ones of the new edges are left out.
     new = first + np.flatnonzero(is_new)

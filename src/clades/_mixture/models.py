@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 from scipy.special import logit
 
 from .._rates.experiment import Experiment
@@ -105,15 +106,15 @@ def as_theta(space: Space, profiles: Floats, dish: Floats) -> Theta:
     n_types = profiles.shape[1]
     variances, types = space.prior(n_types), profiles.mean(axis=0) - space.centre
     common, own, mean = space.common, space.own, types.mean(axis=0)
-    both = _explaining(np.vstack([common.basis, own.basis]), np.append(common.first, own.first / n_types), mean)
-    own_theta = both[len(common.basis) :] + _explaining(own.basis, own.first, types - mean)
+    both = _explaining(sparse.vstack([common.basis, own.basis]), np.append(common.first, own.first / n_types), mean)
+    own_theta = both[common.size :] + _explaining(own.basis, own.first, types - mean)
     shift = np.zeros_like(variances.shift)
     if len(profiles) == len(shift) > 1:
         departures = profiles - profiles.mean(axis=0)
         shift = np.hstack(
             [_explaining(space.shift.basis, space.shift.first, departures.mean(axis=1)), departures[..., -1]]
         )
-    return Theta(dish, both[: len(common.basis)], own_theta, shift)
+    return Theta(dish, both[: common.size], own_theta, shift)
 
 
 def dish_theta(fit: RateFit, problem: Problem) -> Floats:
@@ -172,7 +173,7 @@ def regrouped(fit: RateFit, experiment: Experiment, group: Ints) -> RateFit:
     )
 
 
-def _explaining(basis: Floats, variance: Floats, target: Floats) -> Floats:
+def _explaining(basis: sparse.csr_array, variance: Floats, target: Floats) -> Floats:
     return np.linalg.solve(basis @ basis.T + np.diag(1e-4 / variance), basis @ target.T).T
 
 

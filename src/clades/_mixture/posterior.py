@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -22,7 +23,8 @@ from .space import Rates, Space, Theta
 from .totals import NEXT_TO_NONE, Totals
 
 SHARED_BATCH = 800  # parts of patterns; larger batches share more, until their tape outgrows the processor's cache
-BUILT_AT_ONCE = 2_048
+BUILT_AT_ONCE = 1_024
+N_RUNS, RUN = 8, 100  # of patterns, from which the work of all is judged
 SCORED_AT_ONCE = 128  # patterns, whose gradients then stay in the cache
 # A fault of the model gains more the more clones there are, so the price of unlikely founders rises with them too.
 CLONES_IN_A_FOLD = 10  # this many clones make an e-fold excess of founders one error
@@ -61,6 +63,14 @@ class Clones:
         return lattice.of_patterns(self.course, self.patterns, SHARED_BATCH)
 
     @cached_property
+    def work(self) -> float:
+        """Of one pass, in pairs × steps. It is judged on a few runs of neighbours, since building all costs as much."""
+        n, pairs = len(self.counts), lattice.n_pairs(self.patterns.cells)
+        rows = np.flatnonzero(np.arange(n) % max(n // N_RUNS, RUN) < RUN)
+        some = lattice.of_patterns(self.course, self.patterns.take(rows), SHARED_BATCH)
+        return some.work * pairs.sum() / pairs[rows].sum() * len(self.course.length)
+
+    @cached_property
     def apart(self) -> list[lattice.Lattice]:
         return _apart(self.course, self.patterns)
 
@@ -87,8 +97,10 @@ class Clones:
 
     def log_chances(self, rates: Rates, sequenced: Floats, kept: Floats) -> Floats:
         """Clones × types: the log chance of that type and that clone."""
-        found = solve(self.course, self.shared, self.tables(rates, sequenced, kept), rates.weight.shape[1], None)
-        return self.patterns.of_clones @ np.log(found.chances + FLOOR)
+        tables, n_types = self.tables(rates, sequenced, kept), rates.weight.shape[1]
+        pieces = _in_pieces(self.course, self.patterns, SHARED_BATCH)
+        chances = np.vstack([solve(self.course, piece, tables, n_types, None).chances for piece in pieces])
+        return self.patterns.of_clones @ np.log(chances + FLOOR)
 
     def log_likelihoods(self, rates: Rates, sequenced: Floats, kept: Floats) -> Floats:
         """By clone."""
@@ -102,11 +114,18 @@ class Clones:
 
 def _apart(course: Course, patterns: Patterns) -> list[lattice.Lattice]:
     """A batch for each pattern, which gives each its own gradient."""
-    n, built = len(patterns.unit), []
+    return [
+        piece.of_batches(i, i + SCORED_AT_ONCE)
+        for piece in _in_pieces(course, patterns, 1)
+        for i in range(0, len(piece.unit), SCORED_AT_ONCE)
+    ]
+
+
+def _in_pieces(course: Course, patterns: Patterns, n_parts: int) -> Iterator[lattice.Lattice]:
+    """Building a lattice takes several times the memory that it keeps."""
+    n = len(patterns.unit)
     for first in range(0, n, BUILT_AT_ONCE):
-        whole = lattice.of_patterns(course, patterns.take(np.arange(first, min(first + BUILT_AT_ONCE, n))), 1)
-        built += [whole.of_batches(i, i + SCORED_AT_ONCE) for i in range(0, len(whole.unit), SCORED_AT_ONCE)]
-    return built
+        yield lattice.of_patterns(course, patterns.take(np.arange(first, min(first + BUILT_AT_ONCE, n))), n_parts)
 
 
 class Scores(NamedTuple):
@@ -228,9 +247,8 @@ class Posterior:
     def _wrong_signs(self) -> tuple[Floats, Floats]:
         """By how many errors growth has a sign that the user does not expect, and the derivatives of these numbers."""
         space, theta = self.space, self.theta
-        profiles = space.centre + theta.common @ space.common.basis + theta.own @ space.own.basis
         unit = -space.sign / np.sqrt(space.n_knots)
-        excess = space.split(profiles)[1] * unit
+        excess = space.split(space.of_types(theta))[1] * unit
         kind, knot, place = np.nonzero(excess > 0)
         by_profile = np.zeros((len(kind), self.n_types, space.size))
         space.split(by_profile)[1][np.arange(len(kind)), kind, knot, place] = unit[place]

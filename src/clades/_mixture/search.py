@@ -49,7 +49,8 @@ def find_types(single: Fitted, n_types: int | None, rng: np.random.Generator) ->
 
 def grown(single: Fitted, n_types: int | None, rng: np.random.Generator, most: int = MAX_TYPES) -> Fitted:
     """Split until there are ``n_types``, or else until no way of splitting pays or there are ``most``."""
-    best, views, most, failures, turn = single, _views(single.clones), n_types or most, 0, 0
+    best, views, failures, turn = single, _views(single.clones), 0, 0
+    most = n_types or min(most, single.space.most_types)
     while best.n_types < most and (n_types or failures < (len(views) if best.n_types <= FEW else 1)):
         found = _split(best, views[turn % len(views)], most, n_types is not None, rng)
         failures, best = (failures + 1, best) if found is None else (0, found)
@@ -83,9 +84,8 @@ def _split(fitted: Fitted, view: Floats, most: int, is_forced: bool, rng: np.ran
     """Halve the types side by side, and keep the halves that pay. None if the result is no better."""
     counts, n = fitted.clones.counts, fitted.n_types
     shares = _shares(fitted)
-    chosen = rng.choice(
-        n, max(min(n, MOST_ON_TRIAL - n), 1), replace=False, p=(counts @ shares + 1) / (counts.sum() + n)
-    )
+    n_halved = max(min(n, min(MOST_ON_TRIAL, fitted.space.most_types) - n), 1)
+    chosen = rng.choice(n, n_halved, replace=False, p=(counts @ shares + 1) / (counts.sum() + n))
     parent = np.sort(np.append(np.arange(n), chosen))
     sides = np.ones((len(counts), len(parent)))
     for kind in chosen:

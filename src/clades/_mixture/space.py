@@ -14,9 +14,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit, logit, softmax
 
 from .._types import Bools, Floats, Ints
@@ -30,6 +32,8 @@ TYPICAL_SPREAD, MOST_SPREAD = 0.1, 0.33  # a wider spread would stand in for typ
 # How far growth may have a sign that the user does not expect. It is held firmly, unless the data clearly want it.
 FIRM_SIGN, CLEARLY_WRONG, LOOSE_SIGN = 0.04, 0.25, 0.3
 NOT_ROOT = -3.0  # log weight of the founders of another state
+MANY_STATES = 60  # past this, cells are too few for each rate to take its own course in each type
+MAX_PARAMETERS = 6_000
 
 # Prior deviations. A pair is a first guess that the data revise, and the value that they are drawn to.
 Deviation = float | tuple[float, float]
@@ -65,13 +69,33 @@ IN_ARM: dict[str, dict[str, Deviation]] = {
     "wave": {"growth": (0.2, 0.05)},
 }
 GROUP_WEIGHT = (2.0, 0.3)
+# With many states, the rates of a kind rise and fall together, and all states have one turnover.
+LEAN = [
+    {
+        "level": {kind: deviation for kind, deviation in table["level"].items() if kind != "turnover"},
+        "wave": {f"all {kind.removeprefix('all ')}": deviation for kind, deviation in table["wave"].items()},
+    }
+    for table in (COMMON, OWN, SHIFT)
+]
 
 
 class Components(NamedTuple):
-    basis: Floats  # components × profile
+    basis: sparse.csr_array  # components × profile
     first: Floats  # the prior variances to begin with
     resting: Floats  # the variance that its family is drawn to; 0 where it is fixed
     family: Ints
+
+    @property
+    def size(self) -> int:
+        return self.basis.shape[0]
+
+    def summed(self, values: Floats) -> Floats:
+        """... × profile, from ... × components."""
+        return _applied(self.basis.T, values)
+
+    def along(self, by_profile: Floats) -> Floats:
+        """Derivatives as ... × components, from ... × profile."""
+        return _applied(self.basis, by_profile)
 
     def with_weights(self, n: int) -> Components:
         """With the priors of a group's log weight of ``n`` types after its own."""
@@ -152,11 +176,14 @@ class Space:
             [(i, deviation) for i in range(self.starts.start, self.starts.stop)] * several_starts
             for deviation in (2.0, 1.0)
         ]
-        self.common = self._components(COMMON, self.n_knots - 1, None, pace + starts_by[0])
+        tables = (COMMON, OWN, SHIFT) if n_states <= MANY_STATES else LEAN
+        self.common = self._components(tables[0], self.n_knots - 1, None, pace + starts_by[0])
         own = [(self.spread, 0.3)] * freedom.pace + starts_by[1] + [(self.size - 1, 2.0)]
-        self.own = self._components(OWN, freedom.waves, options.shrinkage, own)
+        self.own = self._components(tables[1], freedom.waves, options.shrinkage, own)
         has_shifts = freedom.shifts and problem.n_groups > 1
-        self.shift = self._components(SHIFT if has_shifts else {}, 1, options.shrinkage, [], in_arms=0.3 * has_shifts)
+        self.shift = self._components(
+            tables[2] if has_shifts else {}, 1, options.shrinkage, [], in_arms=0.3 * has_shifts
+        )
 
     def with_firm_signs(self, profiles: Floats) -> Space:
         """The space in which growth keeps its expected sign, wherever these profiles about do."""
@@ -171,11 +198,20 @@ class Space:
         shift = np.tile(np.append(self.shift.first, weights), (self.problem.n_groups, 1))
         return Theta(self.problem.dishes.deviations**2, self.common.first, np.tile(self.own.first, (n_types, 1)), shift)
 
+    @property
+    def most_types(self) -> int:
+        """That stay within the limit on parameters."""
+        one, two = (len(self.prior(n).flat()) for n in (1, 2))
+        return 1 + (MAX_PARAMETERS - one) // (two - one)
+
+    def of_types(self, theta: Theta) -> Floats:
+        """... × types × profile, before any group's shift."""
+        return (self.centre + self.common.summed(theta.common))[..., None, :] + self.own.summed(theta.own)
+
     def profiles(self, theta: Theta) -> Floats:
         """... × groups × types × profile."""
-        n = len(self.shift.basis)
-        types = (self.centre + theta.common @ self.common.basis)[..., None, :] + theta.own @ self.own.basis
-        profiles = types[..., None, :, :] + (theta.shift[..., :n] @ self.shift.basis)[..., None, :]
+        n = self.shift.size
+        profiles = self.of_types(theta)[..., None, :, :] + self.shift.summed(theta.shift[..., :n])[..., None, :]
         if theta.shift.shape[-1] > n:
             profiles[..., -1] += theta.shift[..., n:]
         return profiles
@@ -184,10 +220,8 @@ class Space:
         """Derivatives by the common, own and group's parameters, from those by ... × types × profile of one group."""
         summed = by_profile.sum(axis=-2)
         weights = by_profile[..., -1] if self.problem.n_groups > 1 else by_profile[..., :0, -1]
-        own = (by_profile.reshape(-1, self.size) @ self.own.basis.T).reshape(
-            *by_profile.shape[:-1], len(self.own.basis)
-        )
-        return summed @ self.common.basis.T, own, np.concatenate([summed @ self.shift.basis.T, weights], axis=-1)
+        shift = np.concatenate([self.shift.along(summed), weights], axis=-1)
+        return self.common.along(summed), self.own.along(by_profile), shift
 
     def split(self, profiles: Floats) -> list[Floats]:
         """Views of the edges, growth and turnover, each ... × knots × rates."""
@@ -255,7 +289,7 @@ class Space:
                         )
         rows += [(np.arange(self.size) == i, deviation**2, 0, -1) for i, deviation in single]
         basis, first, resting, families = (np.array([row[i] for row in rows], dtype=float) for i in range(4))
-        return Components(basis.reshape(-1, self.size), first, resting, families.astype(np.int64))
+        return Components(sparse.csr_array(basis.reshape(-1, self.size)), first, resting, families.astype(np.int64))
 
     def _members(self, kind: str, arm: int | None) -> Iterator[Bools]:
         """The rates of each component of a kind, in one arm's dish or in all."""
@@ -272,6 +306,12 @@ class Space:
                 (np.arange(n_dishes) == arm) | (arm is None), member
             ).ravel()
             yield rates
+
+
+def _applied(matrix: sparse.sparray, values: Floats) -> Floats:
+    """``matrix`` times each vector along the last axis."""
+    leading = values.shape[:-1]
+    return (matrix @ values.reshape(prod(leading), values.shape[-1]).T).T.reshape(*leading, matrix.shape[0])
 
 
 def _waves(knots: Floats) -> Floats:

@@ -16,42 +16,49 @@ from .lattice import n_pairs
 from .posterior import Clones, Detail
 from .problem import Problem
 from .search import Search, find_types, one_type
-from .space import Freedom, Space
+from .space import MAX_PARAMETERS, Freedom, Space
 
 ROUGH = Detail(n_cells=5, n_thinnings=1, events_in_a_step=1.0)
 CLOSE = [Detail(*cells, 0.5) for cells in ((8, 6), (7, 6), (7, 4), (6, 4), (6, 3), (6, 2), (6, 1), (5, 1), (4, 1))]
 WORK = 1e7  # of one gradient in the close fit, in pairs × steps × passes: about 30 ms on one core
-ROUGH_WORK = 1.1e6
+ROUGH_WORK, MOST_ROUGH_WORK = 1.1e6, 5e6
 TYPES_IN_A_PASS = 3
-MOST_SEARCHED = 6_000  # clones
+FEWEST_SEARCHED, MOST_SEARCHED = 3_000, 6_000  # clones
 FINE = 0.02  # tolerance in log likelihood: a step of a fifth of a standard error
 ROUGH_TOLERANCE = 0.2
 LEADS = (0.25, 0.5, 0.7, 1.0, 1.4, 2.0, 4.0)  # of the first interval
 
-MAX_PLACES = 60
-MAX_PARAMETERS = 6_000
+MAX_PLACES = 500
 
 
 def check_size(problem: Problem, n_types: int = 1) -> None:
     """Refuse what would take more than minutes."""
-    n_places, mend = problem.n_dishes * len(problem.data.states), 'or pass `likelihood="totals"` to `cl.tl.fit_rates`'
-    if n_places > MAX_PLACES:
-        arms = " in all arms together" * (problem.n_dishes > 1)
+    if (n_places := problem.n_dishes * len(problem.data.states)) > MAX_PLACES:
         raise ValueError(
-            f"The fit to single clones takes up to {MAX_PLACES} states{arms}, not {n_places}. Merge states, {mend}."
+            f"The fit to single clones takes up to {MAX_PLACES} states in all arms together, not {n_places}. "
+            "Merge states, or fit fewer arms at a time."
         )
     if (size := len(Space(problem, Freedom()).prior(n_types).flat())) > MAX_PARAMETERS:
+        totals = ', or pass `likelihood="totals"` to `cl.tl.fit_rates`' * (problem.n_dishes == 1)
         raise ValueError(
             f"The fit to single clones would have {size:,} parameters; the limit is {MAX_PARAMETERS:,}. "
-            f'Choose fewer groups, types or edges, or `mode="constant"`, {mend}.'
+            f'Choose fewer groups, types or edges, or `mode="constant"`{totals}.'
         )
 
 
 def rough_clones(problem: Problem, rng: np.random.Generator) -> Clones:
-    """Of very many clones, a sample is enough to find the types."""
-    group = problem.group.copy()
-    group[rng.permutation(problem.clones)[MOST_SEARCHED:]] = -1
-    return _within(ROUGH_WORK, [replace(ROUGH, n_cells=n) for n in (7, 6, 5)], replace(problem, group=group), 1, rng)
+    """Of very many clones, or very varied ones, a sample is enough to find the types."""
+    order, details = rng.permutation(problem.clones), [replace(ROUGH, n_cells=n) for n in (7, 6, 5)]
+
+    def first(n: int, details: list[Detail]) -> Clones:
+        group = problem.group.copy()
+        group[order[n:]] = -1
+        return _within(ROUGH_WORK, details, replace(problem, group=group), 1, rng)
+
+    clones = first(MOST_SEARCHED, details)
+    n = len(clones.problem.clones)
+    fewer = max(int(n * MOST_ROUGH_WORK / clones.work), FEWEST_SEARCHED)
+    return clones if fewer >= n else first(fewer, details[-1:])
 
 
 def close_clones(problem: Problem, n_types: int, rng: np.random.Generator, work: float | None = None) -> Clones:
@@ -62,8 +69,8 @@ def _within(work: float, details: list[Detail], problem: Problem, n_types: int, 
     """As much of each clone as the ``work`` allows."""
     for detail in details:
         clones = Clones.thinned(problem, _no_smaller(detail, problem), rng)
-        most = work / len(clones.course.length) / -(-n_types // TYPES_IN_A_PASS)
-        if n_pairs(clones.patterns.cells).sum() / 3 <= most and clones.shared.work <= most:
+        most = work / -(-n_types // TYPES_IN_A_PASS)
+        if n_pairs(clones.patterns.cells).sum() / 3 * len(clones.course.length) <= most and clones.work <= most:
             break
     return clones
 

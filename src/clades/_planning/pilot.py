@@ -186,5 +186,9 @@ def _in_parameters(fitted: Fitted, effect: Effect) -> Floats:
     wanted, slope = effect.size, (after - before) / STEP
     if effect.rate < space.n_moves:
         wanted, slope = 6 * (np.cbrt(effect.size) - 1) / (np.cbrt(effect.size) + 1), slope / before
-    change = np.linalg.lstsq(space.shift.basis.T, unit)[0] * wanted / (posterior.rates.weight[0] @ slope.mean(axis=1))
+    change = (
+        np.linalg.lstsq(space.shift.basis.T.toarray(), unit)[0]
+        * wanted
+        / (posterior.rates.weight[0] @ slope.mean(axis=1))
+    )
     return np.append(change, np.zeros(fitted.n_types))

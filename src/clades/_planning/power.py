@@ -42,7 +42,7 @@ class Experiments:
         self.evidence, self.rate, self.calling, self.over_time = evidence, rate, calling, over_time
         half = rng.multivariate_normal(0 * evidence.effect, evidence.scatter, N_EXPERIMENTS // 2, check_valid="ignore")
         self.noise = np.vstack([half, -half])
-        shift, n_weights = evidence.space.shift, len(evidence.effect) - len(evidence.space.shift.basis)
+        shift, n_weights = evidence.space.shift, len(evidence.effect) - evidence.space.shift.size
         self.components = shift.with_weights(n_weights)._replace(first=evidence.variances)
 
     def power(self, n_clones: float) -> float:
@@ -84,10 +84,10 @@ class Experiments:
         return float(np.ceil(np.sqrt(low * high)))
 
     def _is_large(self, middle: Floats, gaps: Floats) -> Bools:
-        log_ratio = gaps * self.calling.duration
-        if self.rate < self.evidence.space.n_moves:
-            log_ratio = 3 * np.log((middle + gaps / 2).clip(min=1e-9) / (middle - gaps / 2).clip(min=1e-9))
-        return np.abs(log_ratio) >= np.log(self.calling.min_ratio)
+        """Edges are given by their cube roots."""
+        is_edge = self.rate < self.evidence.space.n_moves
+        one, other = ((middle + half) ** (3 if is_edge else 1) for half in (gaps / 2, -gaps / 2))
+        return self.calling.is_large(one, other, is_edge)
 
     def _variances(self, curvature: Floats, pulls: Floats) -> Floats:
         """The prior that the fit would choose. Each of the two groups takes half of the difference."""
