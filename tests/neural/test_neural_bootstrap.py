@@ -49,5 +49,5 @@ def test_replicates_on_cuda_agree_with_the_cpu(fitted, n_jobs):
     ends = []
     for device in ("cpu", "cuda"):
         cl.tl.bootstrap(fitted, n_boot=30, device=device, n_jobs=n_jobs)
-        ends.append(cl.get.rates(fitted)[["lower", "upper"]])
+        ends.append(cl.get.rates(fitted)[["ci_low", "ci_high"]])
     np.testing.assert_allclose(*ends, atol=1e-3)

@@ -72,9 +72,13 @@ class SingleClones:
         return Reading(fitted, group).as_fit(experiment, replace(types, group=None, are_shifted=shifts))
 
     @one_blas_thread()
-    def refit_types(self, experiment: Experiment, group: Ints, rng: Seed, *, unchanged: bool) -> RateFit:
-        """The types of ``start`` under the groups of ``experiment``; ``group`` is each type's."""
-        assert self.start is not None and self.start.types is not None
+    def fit_meta_clones(self, experiment: Experiment, rng: Seed, *, unchanged: bool) -> RateFit:
+        """Groups that were made from the counts. If they only rename or merge the types of ``start``, they are those.
+
+        ``unchanged`` says that ``start`` was fitted to the same counts, graph, scale and options.
+        """
+        if self.start is None or self.start.types is None or (group := _group_of_types(self.start, experiment)) is None:
+            return self.fit(experiment, rng, shifts=False)
         if unchanged:
             return models.regrouped(self.start, experiment, group)
         generator = np.random.default_rng(rng)
@@ -181,6 +185,17 @@ class SingleClones:
         """What the other starts say of the best one."""
         shortfalls = np.array([found.best.value - other.value for other in found.others])
         return Types(np.zeros((0, 0)), np.zeros(0, dtype=np.int64), None, agreement(found), shortfalls)
+
+
+def _group_of_types(start: RateFit, experiment: Experiment) -> Ints | None:
+    """Each type's group in ``experiment``; None unless every meta-clone of ``start`` lies whole in one."""
+    assert start.types is not None
+    kept = (experiment.data.sizes > 0) & (start.clone_group >= 0)
+    was, now, group = start.clone_group[kept], experiment.clone_group[kept], np.full(len(start.groups) - 1, -1)
+    group[was] = now
+    if start.types.group is None or (group < 0).any() or (group[was] != now).any():
+        return None
+    return group[start.types.group]
 
 
 def _pooled(fit: RateFit) -> Problem:

@@ -105,6 +105,17 @@ def stored_mixture(data: Data, key: str | None) -> RateFit | None:
     return load(data, (layout.META_CLONES, key), Mixture).fit
 
 
+def mixture_for(data: Data, key: str, counts: CloneCounts) -> RateFit | None:
+    """The same, with its memberships and groups in the order of the clones of ``counts``, which may be fewer."""
+    fit = stored_mixture(data, key)
+    if fit is None or fit.types is None:
+        return None
+    rows = stored_rows(fit.data.clones, counts)
+    return replace(
+        fit, clone_group=fit.clone_group[rows], types=replace(fit.types, memberships=fit.types.memberships[rows])
+    )
+
+
 def is_fit_of(fit: RateFit, experiment: Experiment) -> bool:
     """Whether ``fit`` was made from the same counts, graph, scale and options, whatever the groups."""
     both = ([one.graph, one.data, one.scale, one.handling, one.options] for one in (Experiment.of(fit), experiment))

@@ -17,7 +17,7 @@ from .._rates.fit import RateFit
 from .._rates.objective import PenaltyWeights
 from .._rates.options import FitOptions
 from .._store import layout
-from .._store.experiments import INPUTS, is_fit_of, meta_clone_key, read_experiment, stored_mixture, stored_rows
+from .._store.experiments import INPUTS, is_fit_of, meta_clone_key, mixture_for, read_experiment, stored_mixture
 from .._types import Data, Seed
 from . import _meta_clones
 
@@ -177,21 +177,9 @@ def fit_of(
     from .._estimators.clones import SingleClones
 
     experiment, key = read_experiment(adata, cells, groupby, options, n_founders), meta_clone_key(adata, groupby)
-    start = stored_mixture(adata, key or layout.DEFAULT_KEY)
-    if start is None or start.types is None:
-        return SingleClones().fit(experiment, rng, shifts=key is None)
-    rows = stored_rows(start.data.clones, experiment.data)
-    aligned = replace(start, types=replace(start.types, memberships=start.types.memberships[rows]))
-    # Meta-clones that were only renamed or merged are still the types.
-    group, was = np.full(len(start.groups) - 1, -1), np.where(experiment.data.sizes > 0, start.clone_group[rows], -1)
-    group[was[was >= 0]] = experiment.clone_group[was >= 0]
-    if (
-        key is None
-        or start.types.group is None
-        or (group < 0).any()
-        or (group[was] != experiment.clone_group)[was >= 0].any()
-    ):
-        return SingleClones(aligned).fit(experiment, rng, shifts=key is None)
-    return SingleClones(aligned).refit_types(
-        experiment, group[start.types.group], rng, unchanged=is_fit_of(start, experiment)
+    start = mixture_for(adata, key or layout.DEFAULT_KEY, experiment.data)
+    if key is None:
+        return SingleClones(start).fit(experiment, rng)
+    return SingleClones(start).fit_meta_clones(
+        experiment, rng, unchanged=start is not None and is_fit_of(start, experiment)
     )
