@@ -14,12 +14,21 @@ import numpy as np
 
 from ._types import Floats, Ints
 
+_SINGULAR = {"are": "is", "were": "was", "have": "has", "do": "does"}
+
 
 def listing(values: Iterable[Any], limit: int = 12) -> str:
     """Values for a message, cut after ``limit``."""
     shown = [repr(str(v)) if isinstance(v, str) else f"{v:g}" if isinstance(v, float) else str(v) for v in values]
     more = f" and {len(shown) - limit} more" if len(shown) > limit else ""
     return ", ".join(shown[:limit]) + more
+
+
+def counted(n: float, noun: str, verb: str = "") -> str:
+    """A number with its noun, and a verb that is given in the plural: "1 cell has", "2 cells have"."""
+    if round(n) == 1:
+        return f"1 {noun} {_SINGULAR.get(verb, verb and verb + 's')}".strip()
+    return f"{n:,.0f} {noun}s {verb}".strip()
 
 
 def unknown(what: str, value: Any, known: Iterable[Any]) -> str:

@@ -134,7 +134,7 @@ def test_batches_share_clones_and_samples_do_not():
 def test_a_cell_in_several_clones_is_counted_once_or_not_at_all():
     table = pairs(*zip("abcdeeffgg", "xxyyxyuvuv", strict=True))
     adata = named(*"abcdefg")
-    with pytest.warns(UserWarning, match="3 cells.*1 cells fit several"):
+    with pytest.warns(UserWarning, match="3 cells are.*1 cell is left between"):
         cl.pp.add_clones(adata, table)
     assert clones(adata) == ["x", "x", "y", "y", None, "u+v", "u+v"]
     cl.pp.add_clones(adata, table, multiple="drop")

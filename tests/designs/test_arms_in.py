@@ -104,7 +104,7 @@ def test_unclear_numbers_are_refused(options, message):
         ({"shares": {"ctrl": 0.5}}, "lacks 'drug'"),
         ({"split_time": 6}, "No cells were sampled after"),
         ({"split_time": 4}, "2 to 24 arms"),
-        ({"split_time": 1}, "1 cells after the split"),
+        ({"split_time": 1}, "1 cell is in none of the arms"),
     ],
 )
 def test_impossible_arms_are_refused(options, message):

@@ -62,7 +62,7 @@ def test_samples_keep_their_own_clones_and_factors():
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
-        (TOTALS, {}, "'a', 'b' have none"),
+        (TOTALS, {}, "missing for 'a', 'b'"),
         (LONG, {"founders": 3}, "each has one founder"),
         (LONG.assign(**{"cell type": ["Mono", "HSC", "mono", "DC"]}), {}, "look like one state"),
         (LONG.assign(count=-1), {}, "below zero"),

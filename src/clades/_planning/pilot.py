@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._branching.observed import as_experiment, seen_clones
+from .._checks import counted
 from .._mixture import models, stages
 from .._mixture.fitting import Fitted
 from .._mixture.problem import Problem
@@ -140,7 +141,8 @@ def _simulated(
     clones = as_experiment(data, *seen_clones([model], sampling, data, 0, wanted, rng))
     if len(clones.clones) < N_GROUPS * GROUP_SIZE / 2:
         raise ValueError(
-            f"At depth {depth:g}, hardly any clone would have the {sampling.smallest} cells of the pilot's smallest. "
+            f"At depth {depth:g}, hardly any clone would be as large as the pilot's smallest "
+            f"({counted(sampling.smallest, 'cell')}). "
             "Choose larger `depths`."
         )
     harvests = Harvests.of(fit)

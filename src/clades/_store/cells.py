@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .._checks import listing, positions, unknown
+from .._checks import counted, listing, positions, unknown
 from .._clones.labels import BACKGROUND, as_text, column_unit, encode, encode_clones, parse_times
 from .._clones.lineage import Arms, Lineage
 from .._types import Bools, Data, Floats, Ints, Labels
@@ -92,7 +92,10 @@ def read_lineage(data: Data, setup: Setup) -> Lineage:
     if setup.sample_key is not None:
         sample, samples = _few_labels(data, setup.sample_key, "samples", MAX_SAMPLES)
         if (sample < 0).any():
-            raise ValueError(f"{(sample < 0).sum():,} cells have no sample in {setup.sample_key!r}. Name or drop them.")
+            raise ValueError(
+                f"{counted((sample < 0).sum(), 'cell', 'have')} no sample in {setup.sample_key!r}. "
+                "Name or drop such cells."
+            )
     weight = np.ones(data.n_obs) if setup.count_key is None else _amounts(data, setup.count_key)
     cells = Lineage(clone, time, state, sample, weight, clones, times, states, samples, are_reads=bool(setup.reads))
     if setup.arms is not None:
@@ -134,7 +137,8 @@ def clone_groups(data: Data, cells: Lineage, groupby: str) -> tuple[Ints, Labels
     split = np.unique(cells.clone[known][group[cells.clone[known]] != code[known]])
     if len(split):
         raise ValueError(
-            f"The column {groupby!r} splits {len(split):,} clones, such as {listing(cells.clones[split[:3]])}: all "
+            f"The column {groupby!r} splits {counted(len(split), 'clone')}, such as "
+            f"{listing(cells.clones[split[:3]])}: all "
             "cells of a clone must be in one group. Choose a clone-level column. If one culture was split into its "
             f"values, call `cl.pp.arms(adata, key={groupby!r}, split_time=...)` and leave `groupby` out. If they are "
             f"separate cultures, pass `sample_key={groupby!r}` to `cl.pp.setup`."
@@ -155,7 +159,7 @@ def expression(data: Data) -> AnnData:
         return mods[name]
     if mods[name].n_obs < data.n_obs:
         raise ValueError(
-            f"{data.n_obs - mods[name].n_obs:,} cells are missing from the modality {name!r}. "
+            f"{counted(data.n_obs - mods[name].n_obs, 'cell', 'are')} missing from the modality {name!r}. "
             f"Keep the others with `mdata = mdata[mdata[{name!r}].obs_names].copy()`."
         )
     return mods[name][data.obs_names]
@@ -182,8 +186,8 @@ def _in_arms(data: Data, cells: Lineage, arms: Arms) -> Lineage:
     arm = np.where(is_late, np.append(pd.Index(arms.names).get_indexer(labels), -1)[code], -1)
     if (lost := is_late & (arm < 0)).any():
         raise ValueError(
-            f"{lost.sum():,} cells after the split at time {arms.split_time:g} are in none of the arms "
-            f"{listing(arms.names)} of {arms.key!r}. Name or drop them, and run `cl.pp.arms` again."
+            f"After the split at time {arms.split_time:g}, {counted(lost.sum(), 'cell', 'are')} in none of the arms "
+            f"{listing(arms.names)} of {arms.key!r}. Name or drop such cells, and run `cl.pp.arms` again."
         )
     if not len(used := np.unique(arm[is_late])):
         return cells

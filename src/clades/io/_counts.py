@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from .. import get, pp
-from .._checks import as_list, listing
+from .._checks import as_list, counted, listing
 from .._clones.labels import BACKGROUND, as_text, as_unit, column_unit, encode, parse_times
 from .._store import layout
 from .._tables.reading import Source, clone_label, find_column, holds_numbers, numbers, one_file, read_table, say_read
@@ -177,8 +177,9 @@ def read_clades(
         sampled = sampled[1:]  # the authors' settings list day 0 as well
     if table.shape != (len(groups), len(sampled) * len(states)):
         raise ValueError(
-            f"{kinetics.name!r} has {len(table)} rows of {table.shape[1]} counts, but {names.name!r} and the times "
-            f"call for {len(groups)} rows of {len(sampled)} times × {len(states)} states. Check `times`."
+            f"{kinetics.name!r} has {counted(len(table), 'row')} of {counted(table.shape[1], 'count')}, but "
+            f"{names.name!r} and the times call for {counted(len(groups), 'row')} of "
+            f"{counted(len(sampled), 'time')} × {counted(len(states), 'state')}. Check `times`."
         )
     index = pd.MultiIndex.from_product([groups, sampled, states], names=["group", "time", "state"])
     counts = pd.DataFrame({"count": np.column_stack([numbers(table, c) for c in table]).ravel()}, index=index)
@@ -197,10 +198,13 @@ def _founders(path: Path, groups: list[str], annotations: Path) -> dict[str, flo
     """The founders of each group and, last, of the background. Rows go by their labels, if they have any."""
     table = read_table(path)
     if len(table) != len(groups):
-        raise ValueError(f"{path.name!r} has {len(table)} rows, but {annotations.name!r} lists {len(groups)} groups.")
+        raise ValueError(
+            f"{path.name!r} has {counted(len(table), 'row')}, "
+            f"but {annotations.name!r} lists {counted(len(groups), 'group')}."
+        )
     labels = {name: [_group_name(label) for label in table[name]] for name in table}
-    counted = [[str(i + first) for i in range(len(table))] for first in (0, 1)]
-    naming = [name for name in table if set(groups[:-1]) <= set(labels[name]) or labels[name] in counted]
+    numbered = [[str(i + first) for i in range(len(table))] for first in (0, 1)]
+    naming = [name for name in table if set(groups[:-1]) <= set(labels[name]) or labels[name] in numbered]
     left = [name for name in table if name not in naming]
     numeric = [name for name in left if holds_numbers(table, name)]
     column = find_column(left, [FOUNDERS], ["leiden"], numeric if len(numeric) == 1 else [])
@@ -214,7 +218,7 @@ def _founders(path: Path, groups: list[str], annotations: Path) -> dict[str, flo
         )
     # Labels that only count the rows say nothing, unless they are the groups' names with the background last.
     order = next(
-        (labels[n] for n in naming if labels[n] not in counted or set(labels[n][:-1]) == set(groups[:-1])), groups
+        (labels[n] for n in naming if labels[n] not in numbered or set(labels[n][:-1]) == set(groups[:-1])), groups
     )
     return dict(zip([label if label in groups else BACKGROUND for label in order], numbers(table, column), strict=True))
 
@@ -240,7 +244,8 @@ def _as_totals(rows: pd.DataFrame, founders: Mapping[Any, float] | float | None,
     rows[FOUNDERS] = numbers(rows, FOUNDERS, empty=0)
     if len(lacking := rows.loc[(rows[FOUNDERS] <= 0) & (rows["group"] != BACKGROUND), "group"].unique()):
         raise ValueError(
-            f"Totals need the number of barcoded cells that each group started from, and {listing(lacking)} have none. "
+            f"Totals need the number of barcoded cells that each group started from. It is missing for "
+            f"{listing(lacking)}. "
             f"Pass `founders={{group: number}}`, or add rows at the start time, {start_time:g}."
         )
     if (rows[FOUNDERS].groupby(culture).nunique() > 1).any():
@@ -257,7 +262,10 @@ def _by_time(rows: pd.DataFrame, factors: Factors | None) -> Any:
         return factors
     times = np.unique(rows["time"])
     if len(times) != len(factors):
-        raise ValueError(f"There are {len(factors)} scale factors for the {len(times)} times {listing(times)}.")
+        raise ValueError(
+            f"{counted(len(factors), 'scale factor', 'were')} given for {counted(len(times), 'time')} "
+            f"({listing(times)}). Give one for each."
+        )
     return dict(zip(times, factors, strict=True))
 
 

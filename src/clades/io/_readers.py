@@ -14,7 +14,7 @@ from scipy import sparse
 
 from .. import pp
 from .._barcodes.nesting import outermost_clones
-from .._checks import as_list, listing, positions
+from .._checks import as_list, counted, listing, positions
 from .._clones.labels import (
     column_unit,
     encode,
@@ -62,7 +62,7 @@ def read_larry(folder: str | os.PathLike[str], *, prefix: str = "", genes: bool 
     table = table.rename(columns=_plain_name).rename(columns=_LARRY_NAMES)
     if lacking := [name for name in ("day", "cell_type") if name not in table]:
         needed = [old.replace("_", " ").capitalize() for old, new in _LARRY_NAMES.items() if new in lacking]
-        raise ValueError(f"{file('metadata').name!r} lacks the columns {listing(needed)}. It has {listing(table)}.")
+        raise ValueError(f"{file('metadata').name!r} needs the columns {listing(needed)}. It has {listing(table)}.")
     obsm = _embeddings(table, {"X_spring": ["spring_x", "spring_y"]})
     names = pd.Index(np.arange(len(table)).astype(str))
     if "library" in table and "cell_barcode" in table:
@@ -232,9 +232,10 @@ def _read_matrix(path: Path, n_cells: int, n_columns: int | None) -> sparse.csr_
         raise ValueError(f"Cannot read {path.name!r} as a Matrix Market file ({error}). Fetch it again.") from None
     matrix = matrix if matrix.shape[0] == n_cells else matrix.T
     if matrix.shape[0] != n_cells or n_columns not in (None, matrix.shape[1]):
-        genes = f" and {n_columns:,} genes" if n_columns else ""
+        genes = f" and {counted(n_columns, 'gene')}" if n_columns else ""
         raise ValueError(
-            f"{path.name!r} is {matrix.shape[1]:,} × {matrix.shape[0]:,}, but the other files list {n_cells:,} cells"
+            f"{path.name!r} is {matrix.shape[1]:,} × {matrix.shape[0]:,}, but the other files list "
+            f"{counted(n_cells, 'cell')}"
             f"{genes}. All files must be of one experiment, with no rows removed."
         )
     return sparse.csr_matrix(matrix, dtype=np.float32)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._barcodes.calling import assign_clones
-from .._checks import listing, one_of, warn
+from .._checks import counted, listing, one_of, warn
 from .._docs import documented
 from .._store import layout
 from .._types import Data
@@ -76,7 +76,7 @@ def listed_clones(adata: Data, tied: Tied, multiple: str = "join") -> pd.Categor
     reads = tied.by_sample(tied.reads.summed()[0])
     listed = np.bincount(reads.cell, minlength=adata.n_obs)
     several = listed > 1
-    which = f"{several.sum():,} cells, such as {listing(adata.obs_names[several][:3])}, are listed in several clones"
+    which = f"{counted(several.sum(), 'cell', 'are')} listed in several clones ({listing(adata.obs_names[several], 3)})"
     if several.any() and multiple == "error":
         raise ValueError(f"{which}. Pass `multiple='join'` or `multiple='drop'`.")
     if multiple == "drop":
@@ -91,5 +91,6 @@ def listed_clones(adata: Data, tied: Tied, multiple: str = "join") -> pd.Categor
         tied.warn_of_unmatched()
     if several.any() and multiple == "join":
         lost = int(((listed > 0) & (clones.codes < 0)).sum())
-        warn(f"{which}. Labels that go together were joined into one clone; {lost:,} cells fit several and have none.")
+        rest = f" {counted(lost, 'cell', 'are')} left between clones, in none of them." if lost else ""
+        warn(f"{which}. Labels that go together were joined into one clone.{rest}")
     return clones

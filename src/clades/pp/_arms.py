@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .. import _store
-from .._checks import listing, positions
+from .._checks import counted, listing, positions
 from .._clones.labels import BACKGROUND, as_text, encode
 from .._clones.lineage import Lineage
 from .._docs import documented
@@ -81,8 +81,8 @@ def _names(adata: Data, cells: Lineage, key: str, split_time: float) -> Labels:
     names = labels[np.unique(code[(code >= 0) & (cells.cell_times > split_time)])]
     if not 2 <= len(names) <= MAX_ARMS:
         raise ValueError(
-            f"After time {split_time:g} the column {key!r} has {len(names):,} labels ({listing(names, 5)}), but a "
-            f"culture is split into 2 to {MAX_ARMS} arms. Check `key` and `split_time`."
+            f"After time {split_time:g} the column {key!r} has {counted(len(names), 'label')} ({listing(names, 5)}), "
+            f"but a culture is split into 2 to {MAX_ARMS} arms. Check `key` and `split_time`."
         )
     if BACKGROUND in names:
         raise ValueError(f"{BACKGROUND!r} names all cells together. Rename that value of {key!r}.")

@@ -14,7 +14,7 @@ import pandas as pd
 from .. import _store
 from .._barcodes.calling import Reads, Steps, separate_samples
 from .._barcodes.names import Name, count_known, match_cells
-from .._checks import listing, warn
+from .._checks import counted, listing, warn
 from .._clones.labels import encode
 from .._store import layout
 from .._tables.barcode_columns import Keys
@@ -76,8 +76,9 @@ class Tied:
 
     def warn_of_unmatched(self) -> None:
         warn(
-            f"{len(self.unmatched):,} of {self.steps.rows[0][3]:,} cells with a barcode are not in the data, such as "
-            f"{listing(self.unmatched[:3])}. That is expected only if they were filtered out."
+            f"{len(self.unmatched):,} of {counted(self.steps.rows[0][3], 'cell')} with a barcode "
+            f"{'is' if len(self.unmatched) == 1 else 'are'} not in the data, such as {listing(self.unmatched[:3])}. "
+            "That is expected only of cells that were filtered out."
         )
 
 
@@ -136,5 +137,5 @@ def _places(adata: Data, names: list[Name], batch_key: str | None) -> Ints:
 def _samples(values: Any, reads: Reads, key: str) -> tuple[Ints, Labels]:
     code, labels = encode(values)
     if lacking := len(np.unique(reads.cell[code[reads.cell] < 0])):
-        raise ValueError(f"{lacking:,} cells with a barcode have no sample in {key!r}. Name or drop them.")
+        raise ValueError(f"{counted(lacking, 'barcoded cell', 'have')} no sample in {key!r}. Name or drop such cells.")
     return code, labels

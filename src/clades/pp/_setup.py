@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import _store
-from .._checks import as_list, listing, say, unknown, warn
+from .._checks import as_list, counted, listing, say, unknown, warn
 from .._clones.labels import (
     MINUTES,
     as_text,
@@ -229,4 +229,4 @@ def _check(adata: Data, record: _store.Setup, real_clones: list[str] | Literal[T
         sizes = np.bincount(clone + 1, cells.weight)[1:].astype(float)
         refuse_giants(labels, sizes, f"the column {record.clone_key!r}", real_clones)
     if untimed := int((cells.time < 0).sum()):
-        warn(f"{untimed:,} cells have no time in {record.time_key!r}, and are left out of every count.")
+        warn(f"{counted(untimed, 'cell', 'have')} no time in {record.time_key!r}, and will be left out of every count.")

@@ -92,7 +92,7 @@ def bootstrap(
         else [_store.load(adata, layout.SETUP, _store.Setup).clone_key, replicate_key],
     )
     if draws.n_failed:
-        warn(f"{draws.n_failed} of {n_boot} replicates did not converge, and are left out of the intervals.")
+        warn(f"{draws.n_failed} of {n_boot} replicates did not converge. The intervals rest on the others.")
     return adata if copy else None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .. import _store
-from .._checks import as_list, time_positions, warn, whole_number
+from .._checks import as_list, counted, time_positions, warn, whole_number
 from .._docs import documented
 from .._estimators import Estimator, Fold, estimator
 from .._parallel import run_batches, threads
@@ -107,7 +107,7 @@ def cross_validate(
         ref = (layout.CROSS_VALIDATION, key)
         _store.save(adata, ref, table, params=params, parents=INPUTS, columns=[groupby])
     if not table["converged"].all():
-        warn(f"{(~table['converged']).sum()} of {len(table)} fits did not converge, so their scores may be too poor.")
+        warn(f"{(~table['converged']).sum()} of {len(table)} fits did not converge, and may score too poorly.")
     return adata if copy else None
 
 
@@ -128,7 +128,7 @@ def _held_out(adata: Data, stored: Experiment, hold_out: Any, n_folds: int, rng:
         if stored.data.totals:
             raise ValueError('These data are group totals, so there are no clones to hold out. Pass `hold_out="time"`.')
         if n_folds > (n_clones := (stored.clone_group >= 0).sum()):
-            raise ValueError(f"There are only {n_clones} clones for {n_folds} folds. Lower `n_folds`.")
+            raise ValueError(f"{n_folds} folds cannot be made of only {counted(n_clones, 'clone')}. Lower `n_folds`.")
         return [{"clones": clones} for clones in stored.deal(n_folds, np.random.default_rng(rng))]
     if len(sampled) < 3:
         raise ValueError('Holding out a time needs at least three sampled times. Pass `hold_out="clones"`.')

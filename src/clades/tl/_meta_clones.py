@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .. import _store
-from .._checks import listing, one_of, say, whole_number
+from .._checks import counted, listing, one_of, say, whole_number
 from .._clones.lineage import Lineage
 from .._clones.meta import TRANSFORMS, Clustering, describe
 from .._docs import documented
@@ -93,7 +93,7 @@ def meta_clones(
     one_of("method", chosen, ("mixture", "leiden"))
     others = {"n_types": n_types, "start_time": start_time} if chosen == "leiden" else given
     if strays := [name for name, value in others.items() if value is not None]:
-        raise ValueError(f'`method="{chosen}"` has no use for {listing(strays)}. Leave it out, or change the method.')
+        raise ValueError(f'`method="{chosen}"` has no use for {listing(strays)}. Leave that out, or change the method.')
     if chosen == "leiden":
         _store_clusters(adata, cells, given, rng, key_added)
         return adata if copy else None
@@ -161,9 +161,11 @@ def _store_clusters(adata: Data, cells: Lineage, given: dict[str, Any], rng: See
     large = by_time.sum(axis=1) >= settings.min_cells
     if large.sum() < settings.min_clones:
         raise ValueError(
-            f"Only {large.sum():,} of {len(large):,} clones have at least {settings.min_cells} cells, and a meta-clone "
-            f"needs {settings.min_clones}. Lower `min_cells` or `min_clones` in `cl.tl.meta_clones`, or group the "
-            "clones by a column of your own with `cl.tl.fit_rates(adata, groupby=...)`."
+            f"Only {large.sum():,} of {counted(len(large), 'clone')} {'has' if large.sum() == 1 else 'have'} at least "
+            f"{counted(settings.min_cells, 'cell')}, and a meta-clone needs {settings.min_clones}. "
+            "Lower `min_cells` or `min_clones` in "
+            "`cl.tl.meta_clones`, or group the clones by a column of your own with "
+            "`cl.tl.fit_rates(adata, groupby=...)`."
         )
     result = describe(by_time, counts.clones, settings, progress(resamples, "Scoring stability"), rng)
     of_clone = np.full(len(large), -1)
