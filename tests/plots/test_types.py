@@ -58,10 +58,106 @@ def test_meta_clones_are_described_and_shown_by_fate():
     cl.pp.state_graph(adata, edges=EDGES)
     cl.tl.meta_clones(adata, method="leiden")
     described = ["Baso, late", "Baso, early", "Ery/Meg, early", "mostly Stem"]
-    assert cl.get.meta_clones(adata)["description"].tolist() == described
+    assert cl.get.meta_clones(adata)["description"].tolist() == [described[i] for i in (3, 1, 0, 2)]
     ax = cl.pl.clone_heatmap(adata)
     assert [label.get_text() for label in ax.get_yticklabels()] == [f"{i}: {described[i]}" for i in (3, 1, 0, 2)]
     assert [label.get_text() for label in ax.get_xticklabels()][:5] == ["Stem", "Baso", "MEP", "Ery", "Meg"]
+
+
+def cells_of(made):
+    rows = [(f"{kind}{i}", kind, *cell) for kind, (n, cells) in made.items() for i in range(n) for cell in cells]
+    adata = ad.AnnData(obs=pd.DataFrame(rows, columns=["clone", "meta_clone", "day", "state"]).rename(index=str))
+    cl.pp.setup(adata)
+    cl.pp.state_graph(adata, edges=EDGES, unobserved=list({s for e in EDGES for s in e} - set(adata.obs["state"])))
+    return adata
+
+
+def descriptions(adata):
+    return dict(cl.get.clone_counts(adata, groupby="meta_clone")[["group", "description"]].to_numpy())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_demos_types_are_described_as_they_were_made(seed):
+    adata = cl.datasets.simulate(n_genes=0, rng=seed)
+    adata.obs["meta_clone"] = adata.obs["clone_type"]
+    said = descriptions(adata)
+    assert said["self-renewing"].startswith("mostly HSC")
+    assert said["erythroid"].startswith("Ery/Meg") and said["myeloid"].startswith("Neu/Mono")
+
+
+def test_a_giant_clone_does_not_speak_for_its_group():
+    adata = cells_of({"a": (20, [(2, "Stem"), (4, "Stem")]), "giant": (1, [(4, "MEP")] * 50)})
+    adata.obs["meta_clone"] = "0"
+    assert descriptions(adata) == {"0": "mostly Stem"}
+
+
+def test_a_fate_that_is_not_reached_is_not_named():
+    adata = cells_of({"a": (20, [(2, "Stem"), (4, "Baso"), (4, "Baso")]), "b": (1, [(2, "MEP"), (4, "Ery")])})
+    cl.pp.state_graph(adata, edges=[("Stem", "Baso"), ("Baso", "Ery"), ("Stem", "MEP")])
+    assert descriptions(adata)["a"] == "Baso"
+
+
+def test_descriptions_are_distinct():
+    early, late = [(2, "Stem")] * 2, [(4, "Stem")] * 2
+    made = {"a": (5, early), "b": (5, late), "c": (5, late * 4), "d": (5, late * 4)}
+    assert descriptions(cells_of(made)) == {
+        "a": "mostly Stem, smaller clones, seen sooner",
+        "b": "mostly Stem, smaller clones, seen later",
+        "c": "mostly Stem, larger clones, kind 1",
+        "d": "mostly Stem, larger clones, kind 2",
+    }
+
+
+@pytest.fixture(scope="module")
+def clustered():
+    """Its meta-clones are not numbered by fate, and its states are stored against the graph's order."""
+    adata = cl.datasets.simulate(n_clones=80, n_genes=20)
+    adata.obs["cell_type"] = adata.obs["cell_type"].cat.reorder_categories(sorted(adata.obs["cell_type"].unique()))
+    edges, factors = cl.get.state_graph(adata), cl.get.scale_factors(adata)
+    del adata.uns["clades"]
+    cl.pp.setup(adata, clone_key="clone", time_key="day", state_key="cell_type")
+    cl.pp.scale_factors(adata, dict(factors.to_numpy()))
+    cl.pp.state_graph(adata, edges=edges)
+    cl.tl.meta_clones(adata, method="leiden")
+    analysed(adata, likelihood="totals")
+    cl.tl.simulate(adata, n_trials=30, n_draws=10, n_jobs=1)
+    return adata
+
+
+def test_tables_list_groups_by_fate_and_states_along_the_graph(clustered, subtests):
+    said = dict(cl.get.meta_clones(clustered)[["meta_clone", "description"]].to_numpy())
+    assert list(said) != sorted(said) and list(cl.get.memberships(clustered)) == list(said)
+    assert list(cl.get.memberships(clustered, described=True)) == [f"{k}: {v}" for k, v in said.items()]
+    said["background"] = "all cells"
+    names = "rates turnover counts metrics convergence fates potency divisions expected_progeny extinction commitment"
+    for name in [*names.split(), "clone_size_check", "simulated_clones", "comparisons", "division_comparisons"]:
+        with subtests.test(name):
+            table = getattr(cl.get, name)(clustered)
+            end = "1" * ("group1" in table)
+            assert table[f"group{end}"].map(list(said).index).is_monotonic_increasing
+            assert table[f"description{end}"].tolist() == table[f"group{end}"].map(said).tolist()
+            assert not table.filter(like="ci_").abs().stack().between(0, 1e-9, inclusive="neither").any()
+    along = ["HSC", "GMP", "Mono", "Neu", "MEP", "Ery", "Meg"]
+    for table in (cl.get.counts(clustered), cl.get.fates(clustered), cl.get.barcoding(clustered).query("time == 6")):
+        assert table["state"].unique().tolist() == along
+
+
+@pytest.mark.parametrize("plot", ["clone_types", "rate_matrix", "realisation", "commitment", "clone_heatmap"])
+def test_a_subset_is_plotted_without_a_warning_and_in_the_words_of_the_whole(clustered, plot, capsys, monkeypatch):
+    monkeypatch.delenv("TQDM_DISABLE", raising=False)
+    subset = clustered[clustered.obs["day"] < 6]
+    assert descriptions(subset) == descriptions(clustered)
+    drawn = getattr(cl.pl, plot)(subset)
+    assert capsys.readouterr().err.count("the fit to all the cells") == (plot != "clone_heatmap")
+    assert plot == "clone_heatmap" or words(drawn) == words(getattr(cl.pl, plot)(clustered))
+    with pytest.warns(UserWarning, match="before cells were dropped"):
+        cl.get.rates(subset)
+
+
+def test_commitment_takes_an_arm_and_names_the_unit(clustered):
+    assert "Time (days)" in words(cl.pl.commitment(clustered))
+    with pytest.raises(ValueError, match="not split into arms"):
+        cl.pl.commitment(clustered, arm="drug")
 
 
 def test_the_model_check_finds_the_fates_that_one_type_cannot_keep_apart(sorted_fates):

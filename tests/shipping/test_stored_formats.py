@@ -20,6 +20,23 @@ def unpacked(version, folder):
     return path
 
 
+def in_the_order_of(then, now):
+    """The same rows, found by their labels. Rows with the same labels must still follow each other as they did."""
+    if not pd.api.types.is_integer_dtype(then.index):
+        assert sorted(now.index) == sorted(then.index)
+        return now.loc[then.index]
+
+    def keys(table):
+        labels = [
+            table[name].astype(object).fillna("").astype(str) for name in then if now[name].dtype.kind not in "fiub"
+        ]
+        joined = pd.Series(["|".join(row) for row in zip(*labels, strict=True)] or [""] * len(table), dtype=object)
+        return pd.MultiIndex.from_arrays([joined, joined.groupby(joined).cumcount()])
+
+    assert sorted(keys(now)) == sorted(keys(then))
+    return now.iloc[keys(now).get_indexer(keys(then))]
+
+
 @pytest.fixture
 def old_file(tmp_path):
     return unpacked(1, tmp_path)
@@ -38,8 +55,9 @@ def test_every_table_is_as_it_was(version, is_saved_again, tmp_path, reopen, sub
             if not isinstance(now, pd.DataFrame):
                 assert now == then
                 continue
-            assert list(now.index) == then["index"]
-            for name, values in pd.DataFrame(then["data"], columns=then["columns"]).items():  # columns may be added
+            then = pd.DataFrame(then["data"], then["index"], then["columns"])
+            now = in_the_order_of(then, now)
+            for name, values in then.items():  # columns may be added
                 if now[name].dtype.kind in "fiu":
                     np.testing.assert_allclose(
                         now[name].replace(np.inf, np.nan), values.astype(float), rtol=1e-5, atol=1e-7, err_msg=name

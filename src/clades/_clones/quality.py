@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import gammaln
 
-from .._checks import listing
+from .._checks import counted, listing
 from .._types import Bools, Floats, Ints, Labels
 from .lineage import Lineage
 
@@ -21,7 +22,7 @@ def barcoding(cells: Lineage, by_state: bool) -> pd.DataFrame:
     """The cells of each library, and those with a clone."""
     states = np.append(cells.states, NO_STATE)
     state = cells.state % len(states) if by_state else np.zeros_like(cells.state)
-    library, shape = _library(cells), (len(cells.samples) * len(cells.times), len(states))
+    library, shape = _library(cells), (int(np.prod(_shape(cells))), len(states))
     everyone = cells_by(cells, library, state, shape).tocoo()
     barcoded = cells_by(cells, np.where(cells.clone >= 0, library, -1), state, shape).toarray()
     table = _libraries(cells, everyone.row) | ({"state": states[everyone.col]} if by_state else {})
@@ -34,9 +35,11 @@ def clone_sizes(cells: Lineage, by_time: bool) -> pd.DataFrame:
     sizes = _sizes(cells).tocoo()
     table = pd.DataFrame(_libraries(cells, sizes.row) | {"clone": cells.clones[sizes.col], "cells": sizes.data})
     if not by_time:
-        table = table.groupby([c for c in ("sample", "clone") if c in table], as_index=False)["cells"].sum()
-    order = ["time", "cells"] if by_time else ["cells"]
-    return _whole(table.sort_values(order, ascending=[c == "time" for c in order], kind="stable", ignore_index=True))
+        labels = [name for name in ("sample", "arm", "clone") if name in table]
+        table = table.groupby(labels, as_index=False, dropna=False)["cells"].sum()
+    dish = np.zeros(len(table)) if cells.arms is None else pd.Index(cells.arms.names).get_indexer(table["arm"])
+    order = np.lexsort([-table["cells"], dish, *([table["time"]] if by_time else [])])
+    return _whole(table.iloc[order].reset_index(drop=True))
 
 
 def clone_overlap(cells: Lineage) -> pd.DataFrame:
@@ -44,12 +47,15 @@ def clone_overlap(cells: Lineage) -> pd.DataFrame:
     seen = (_sizes(cells) > 0).astype(np.int64)
     libraries = np.flatnonzero(seen.sum(axis=1))
     shared = (seen[libraries] @ seen[libraries].T).toarray()
-    sample, time = np.divmod(libraries, len(cells.times))
+    sample = np.unravel_index(libraries, _shape(cells))[0]
     first, second = np.nonzero(sample[:, None] == sample)
-    table = pd.DataFrame(_libraries(cells, libraries[first])).rename(columns={"time": "time1"})
+    ends = {
+        name if name == "sample" else f"{name}{number}": labels
+        for number, end in ((1, first), (2, second))
+        for name, labels in _libraries(cells, libraries[end]).items()
+    }
     both, one, other = shared[first, second], shared[first, first], shared[second, second]
-    return table.assign(
-        time2=cells.times[time[second]],
+    return pd.DataFrame(ends).assign(
         clones1=one,
         clones2=other,
         shared=both,
@@ -69,9 +75,10 @@ def diversity(cells: Lineage, depth: int | None) -> pd.DataFrame:
     return _whole(pd.DataFrame(_libraries(cells, libraries)).join(table))
 
 
-def sister_agreement(cells: Lineage, counted: Bools, well: Ints, wells: Labels, min_cells: int) -> pd.DataFrame:
-    """How often the ``counted`` cells of a clone have the same main fate in two wells."""
-    library = np.where(counted & (well >= 0) & (cells.clone >= 0), _library(cells), -1)
+def sister_agreement(cells: Lineage, used: Bools, well: Ints, wells: Labels, min_cells: int) -> pd.DataFrame:
+    """How often the ``used`` cells of a clone have the same main fate in two wells."""
+    cells = replace(cells, arms=None, arm=None)  # the wells may be the arms
+    library = np.where(used & (well >= 0) & (cells.clone >= 0), _library(cells), -1)
     rows = []
     for one in np.unique(library[library >= 0]):
         parts, part = np.unique(np.where(library == one, cells.clone * len(wells) + well, -1), return_inverse=True)
@@ -89,26 +96,33 @@ def sister_agreement(cells: Lineage, counted: Bools, well: Ints, wells: Labels, 
             rows.append((one, fate, np.count_nonzero(seen), agreement, low, high, chance, ceiling))
     if not rows:
         raise ValueError(
-            f"No clone has {min_cells} or more cells in two of the wells {listing(wells)} at one time. `well_key` "
-            "must name the parts into which clones were split; check `time`, `fates` and `min_cells` too."
+            f"No clone has at least {counted(min_cells, 'cell')} in two of the wells ({listing(wells)}) at one time. "
+            "`well_key` must name the parts into which clones were split; check `time`, `fates` and `min_cells` too."
         )
     table = pd.DataFrame(rows, columns=["at", "fate", "clones", "agreement", "ci_low", "ci_high", "chance", "ceiling"])
     return pd.DataFrame(_libraries(cells, table.pop("at").to_numpy())).join(table)
 
 
+def _shape(cells: Lineage) -> tuple[int, int, int]:
+    """Samples, times and dishes: the first dish, then each arm's."""
+    return len(cells.samples), len(cells.times), 1 if cells.arms is None else 1 + len(cells.arms.names)
+
+
 def _library(cells: Lineage) -> Ints:
-    return np.where(cells.time >= 0, cells.sample * len(cells.times) + cells.time, -1)
+    (_, n_times, n_dishes), dish = _shape(cells), 0 if cells.arm is None else cells.arm + 1
+    return np.where(cells.time >= 0, (cells.sample * n_times + cells.time) * n_dishes + dish, -1)
 
 
 def _libraries(cells: Lineage, library: Ints) -> dict[str, Any]:
-    sample, time = np.divmod(library, len(cells.times))
-    return ({"sample": cells.samples[sample]} if len(cells.samples) > 1 else {}) | {"time": cells.times[time]}
+    sample, time, dish = np.unravel_index(library, _shape(cells))
+    labels = {"sample": cells.samples[sample]} if len(cells.samples) > 1 else {}
+    labels |= {} if cells.arms is None else {"arm": np.array([None, *cells.arms.names])[dish]}
+    return labels | {"time": cells.times[time]}
 
 
 def _sizes(cells: Lineage) -> sparse.csr_array:
     """Libraries × clones."""
-    shape = (len(cells.samples) * len(cells.times), len(cells.clones))
-    sizes = cells_by(cells, _library(cells), cells.clone, shape)
+    sizes = cells_by(cells, _library(cells), cells.clone, (int(np.prod(_shape(cells))), len(cells.clones)))
     if not sizes.nnz:
         raise ValueError("None of these cells has both a clone and a time. Select other cells.")
     return sizes

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
 from .._branching.study import Simulation
-from .._checks import listing, warn
+from .._checks import listing, say, warn
 from .._rates.fit import RateFit
 from .._rates.handling import Handling, Sampling
 from .._rates.model import Model, RateCurves
@@ -14,6 +17,8 @@ from .._types import Data, Floats
 from . import layout
 from .cells import read_times
 from .results import exists, is_subset, load
+
+_NOTED: ContextVar[list[str] | None] = ContextVar("noted", default=None)
 
 
 @dataclass(frozen=True)
@@ -51,11 +56,36 @@ def stored_draws(data: Data, key: str, fit: RateFit) -> Draws:
     return replace(draws, models=[Model.of_groups(fit.network, fit.start_time, **vars(old))], times=fit.times)
 
 
+@contextmanager
+def subsets_welcome() -> Iterator[None]:
+    """Inside, a result that was made from more cells gives no warning. One line at the end says what is shown."""
+    if _NOTED.get() is not None:
+        yield
+        return
+    noted: list[str] = []
+    token = _NOTED.set(noted)
+    try:
+        yield
+    finally:
+        _NOTED.reset(token)
+    if noted:
+        say("This shows the fit to all the cells. For this subset's own rates, run `cl.tl.fit_rates` on it.")
+
+
+def _note_subset(message: str) -> None:
+    if (noted := _NOTED.get()) is None:
+        warn(message)
+    else:
+        noted.append(message)
+
+
 def load_fit(data: Data, key: str) -> tuple[RateFit, Draws | None]:
     """A fit, and its bootstrap draws if there are any."""
     fit = stored_fit(data, key)
     if is_subset(data, (layout.RATES, key)):
-        warn("These rates were fitted before cells were dropped. Run `cl.tl.fit_rates` again for this subset's own.")
+        _note_subset(
+            "These rates were fitted before cells were dropped. Run `cl.tl.fit_rates` again for this subset's own."
+        )
     return fit, stored_draws(data, key, fit) if exists(data, (layout.BOOTSTRAP, key)) else None
 
 
@@ -73,7 +103,9 @@ def load_simulation(data: Data, key: str) -> Simulation:
     """The stored trials."""
     result = load(data, (layout.SIMULATION, key), Simulation)
     if is_subset(data, (layout.SIMULATION, key)):
-        warn("These fates were simulated before cells were dropped. Fit and simulate again for this subset's own.")
+        _note_subset(
+            "These fates were simulated before cells were dropped. Fit and simulate again for this subset's own."
+        )
     return result
 
 

@@ -14,6 +14,7 @@ from .._docs import documented
 from .._matrices import as_matrix
 from .._store import layout
 from .._types import Data, Ints
+from ._described import states_in_order
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -56,7 +57,7 @@ def clone_adata(
         n_cells=("cells", "sum"), n_times=("time", "nunique"), first_time=("time", "min"), last_time=("time", "max")
     )
     if values == "counts":
-        matrix, var = _counts(cells, clones, cells.times[times])
+        matrix, var = _counts(cells, clones, cells.times[times], states_in_order(adata, cells.states))
     else:
         share = cells.weight[used] / obs["n_cells"].to_numpy()[row]
         matrix, var = _means(
@@ -69,12 +70,13 @@ def clone_adata(
     return result
 
 
-def _counts(cells: Lineage, clones: Ints, times: Any) -> tuple[Any, pd.DataFrame]:
+def _counts(cells: Lineage, clones: Ints, times: Any, states: list[str]) -> tuple[Any, pd.DataFrame]:
     counts = cells.counts()
     matrix = counts.by_time()[clones]
     var = pd.MultiIndex.from_product([counts.times, counts.states], names=["time", "state"]).to_frame(index=False)
     var.index = pd.Index([f"{time:g}_{state}" for time, state in zip(var["time"], var["state"], strict=True)])
     keep = np.flatnonzero(var["time"].isin(times) & (matrix.sum(axis=0) > 0))
+    keep = keep[np.lexsort([pd.Index(states).get_indexer(var["state"].iloc[keep]), var["time"].iloc[keep]])]
     return matrix[:, keep], var.iloc[keep].copy()
 
 

@@ -11,12 +11,15 @@ from .._branching.commitment import destinies, open_fates, progenitor_cells, sha
 from .._branching.study import fate_states
 from .._docs import documented
 from .._rates.fit import RateFit
+from .._rates.graph import reachable
+from .._rates.model import StateGraph
 from .._rates.uncertainty import Draws
 from .._store import NoResultError, layout
 from .._store.fits import fit_times, load_fit
 from .._types import Bools, Data, Floats, Ints
+from ._described import Order
 from ._fates import POTENCIES
-from ._tidy import grid
+from ._tidy import grid, swept
 
 MANY = "three or more"
 MAX_WORK = 3 * 10**7  # draws × types × times × progenitors × states; beyond it, fewer draws are used
@@ -31,6 +34,7 @@ def commitment(
 
     A cell is committed to the fewest fates in which at least ``threshold`` of its lines of descent will end, under the
     rates of its type. Cells of one type, state and time count alike, so a choice that no clone reveals is missed.
+    A progenitor from which no edge leads on to a fate is left out.
 
     Parameters
     ----------
@@ -54,7 +58,7 @@ def commitment(
         raise ValueError(f"`threshold` is a share above 0.5 and at most 1, such as 0.9, not {threshold!r}.")
     fit, draws = load_fit(adata, key)
     is_fate = fate_states(fit.graph)
-    if is_fate.all() or not is_fate.any():
+    if not fates_within_reach(fit.graph).any():
         raise NoResultError(
             "Commitment needs a graph with progenitors and terminal states. Give `cl.pp.state_graph` their `edges`."
         )
@@ -64,7 +68,15 @@ def commitment(
         tables.append(_table(one, own, fit_times(adata, one, times), is_fate, float(threshold), by_fate))
         if fit.data.arms is not None:
             tables[-1].insert(1, "arm", fit.data.arms.names[arm])
-    return pd.concat(tables, ignore_index=True)
+    table = pd.concat(tables, ignore_index=True)
+    table = table[table["state"].isin(fit.network.states[fates_within_reach(fit.graph) > 0])]
+    return Order.of_fit(fit).rows(table, "arm group time state")
+
+
+def fates_within_reach(graph: StateGraph) -> Ints:
+    """By state: how many fates a progenitor can reach, and 0 for a fate."""
+    is_fate = fate_states(graph)
+    return np.array([reachable(graph.network, np.array([i]))[is_fate].sum() for i in range(len(is_fate))]) * ~is_fate
 
 
 def _table(
@@ -89,10 +101,11 @@ def _table(
         np.stack([shares(model, n, one) for one in own], axis=-1)
         for model, n, own in zip(models, cells, members, strict=True)
     )
+    share = swept(share)
     table = grid({"group": fit.groups}, {"time": times}, {"state": states[~is_fate]}, columns)
     table["share"] = share.ravel()
     if draws is not None:
-        low, high = draws.interval(drawn[0]).clip(0, 1)
+        low, high = swept(draws.interval(drawn[0]).clip(0, 1))
         table["ci_low"], table["ci_high"] = np.minimum(low, share).ravel(), np.maximum(high, share).ravel()
     supported = fit.supported(times)[..., fit.network.n_edges :][..., ~is_fate]
     return table.assign(supported=np.repeat(supported.ravel(), share.shape[-1]))

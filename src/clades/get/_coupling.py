@@ -9,12 +9,16 @@ from .._clones.bias import FateBias
 from .._clones.coupling import Coupling, Hierarchy, members
 from .._store import layout
 from .._types import Data
+from ._described import Order, states_in_order
 
 
 def fate_coupling(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     """The states × states table of :func:`clades.tl.fate_coupling`."""
     result = _store.load(adata, (layout.COUPLING, key), Coupling)
-    return pd.DataFrame(result.values, index=list(result.states), columns=list(result.states), copy=True)
+    states = states_in_order(adata, result.states)
+    return (
+        pd.DataFrame(result.values, index=list(result.states), columns=list(result.states)).loc[states, states].copy()
+    )
 
 
 def coupling_tests(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -30,7 +34,7 @@ def coupling_tests(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFram
         raise ValueError("The coupling was not tested. Run `cl.tl.fate_coupling` with `n_permutations` above 0.")
     pairs = np.triu_indices(len(result.states), 1)
     difference, sd = (result.values - result.null_mean)[pairs], result.null_sd[pairs]
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "state1": result.states[pairs[0]],
             "state2": result.states[pairs[1]],
@@ -42,6 +46,7 @@ def coupling_tests(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFram
             "pval_adj": false_discovery_control(result.pval[pairs]),
         }
     )
+    return Order.of_states(adata, result.states).rows(table, "state1 state2")
 
 
 def fate_hierarchy(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:

@@ -11,9 +11,10 @@ from .._branching.study import Simulation, mean_and_error
 from .._cells.membership import Assignment
 from .._checks import positions
 from .._store import layout
-from .._store.fits import load_simulation
+from .._store.fits import load_simulation, stored_fit
 from .._types import Data, Floats
-from ._tidy import grid
+from ._described import Order
+from ._tidy import grid, swept
 
 MIN_REALISED = 0.01
 POTENCIES = np.array(["none", "unipotent", "bipotent", "multipotent"], dtype=object)
@@ -50,9 +51,9 @@ def fates(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     table["reached"] = result.reached.ravel()
     table["capped"] = np.repeat(result.capped.ravel(), len(result.states))
     if result.interval is not None:
-        low, high = result.interval
+        low, high = swept(result.interval)
         table["ci_low"], table["ci_high"] = np.fmin(low, probability).ravel(), np.fmax(high, probability).ravel()
-    return table
+    return order_of(adata, result).rows(table, "arm group start state")
 
 
 def potency(adata: Data, *, threshold: float = 0.1, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -68,7 +69,9 @@ def potency(adata: Data, *, threshold: float = 0.1, key: str = layout.DEFAULT_KE
     if not 0 < threshold <= 1:
         raise ValueError(f"`threshold` is a share of the trials, above 0 and at most 1, not {threshold!r}.")
     result = load_simulation(adata, key)
-    realised, names = result.realised[..., result.is_fate], result.states[result.is_fate]
+    order = order_of(adata, result)
+    along = [i for i in positions("state", order.states, result.states) if result.is_fate[i]]
+    realised, names = result.realised[..., along], result.states[along]
     table = grid(group_columns(result), {"start": result.states[result.settings.starts]})
     # How many founders come to nothing is the least certain part of a fit, so potency does not rest on it.
     productive = realised.any(axis=3).mean(axis=2)
@@ -79,7 +82,7 @@ def potency(adata: Data, *, threshold: float = 0.1, key: str = layout.DEFAULT_KE
     table["productive"] = productive.ravel()
     table["mean_fates"] = realised.sum(axis=3).mean(axis=2).ravel()
     table["multilineage"] = (realised.sum(axis=3) >= 2).mean(axis=2).ravel()
-    return table
+    return order.rows(table, "arm group start")
 
 
 def divisions(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -90,7 +93,7 @@ def divisions(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     result = load_simulation(adata, key)
     appeared = result.divisions >= 0
     group, start, trial, state = np.nonzero(appeared)
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             **{name: labels[group] for name, labels in group_columns(result).items()},
             "start": result.states[result.settings.starts][start],
@@ -100,6 +103,7 @@ def divisions(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
             "arrival": result.arrival[appeared].astype(float),
         }
     )
+    return order_of(adata, result).rows(table, "arm group start trial state")
 
 
 def division_comparisons(adata: Data, *, reference: Any = None, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -135,7 +139,8 @@ def division_comparisons(adata: Data, *, reference: Any = None, key: str = layou
     table["arrival_se"] = np.hypot(error[first], error[second]).ravel()
     if (draws := result.division_draws) is not None:
         table["ci_low"], table["ci_high"] = _interval(result, draws[:, first] - draws[:, second]).reshape(2, -1)
-    return table[(table["state"] != table["start"]) & table["difference"].notna()].reset_index(drop=True)
+    table = table[(table["state"] != table["start"]) & table["difference"].notna()]
+    return order_of(adata, result).rows(table, "arm group1 group2 start state")
 
 
 def fate_probabilities(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -143,9 +148,9 @@ def fate_probabilities(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.Data
 
     Rows sum to 1. A cell is followed from its own state and time to the end of the simulation, but for at least the
     last interval between samples. After ``tl.simulate(per_cell="ever")``, and in files from version 0.1, the table
-    holds the chance that the cell or any descendant is ever in each state.
+    holds the chance that the cell or any descendant is ever in each state. The columns are those of ``obsm``.
     """
-    states = load_simulation(adata, key).states
+    states = _store.load(adata, (layout.SIMULATION, key), Simulation).states  # a cell's own values hold in any subset
     return _per_cell(adata, layout.keyed(layout.FATE_PROBABILITIES, key), states, layout.SIMULATION)
 
 
@@ -175,7 +180,13 @@ def assignment_accuracy(adata: Data, *, by_group: bool = False, key: str = layou
     table = table.assign(**{name: values.ravel() for name, values in sums.items()}).query("n_cells > 0")
     if not by_group:
         table = table.drop(columns="group").groupby("time", as_index=False).sum()
-    return table.assign(**{name: table[name] / table["n_cells"] for name in sums}).reset_index(drop=True)
+    table = table.assign(**{name: table[name] / table["n_cells"] for name in sums})
+    groupby = _store.params(adata, (layout.ASSIGNMENT, key))["groupby"] if by_group else None
+    return Order.of_groups(adata, groupby).rows(table, "time group")
+
+
+def order_of(adata: Data, result: Simulation) -> Order:
+    return Order.of_fit(stored_fit(adata, result.fit_key))
 
 
 def group_columns(result: Simulation) -> dict[str, np.ndarray]:

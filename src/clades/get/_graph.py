@@ -9,6 +9,7 @@ from .._clones.graph_proposal import Proposal, evidence_table
 from .._rates.model import StateGraph
 from .._store import layout
 from .._types import Data
+from ._described import Order
 
 
 def state_graph(adata: Data) -> pd.DataFrame:
@@ -19,7 +20,8 @@ def state_graph(adata: Data) -> pd.DataFrame:
     A row for each edge, with ``source`` and ``target``. It can be passed as ``edges`` to :func:`clades.pp.state_graph`.
     """
     network = _store.load(adata, layout.STATE_GRAPH, StateGraph).network
-    return pd.DataFrame({"source": network.states[network.source], "target": network.states[network.target]})
+    table = pd.DataFrame({"source": network.states[network.source], "target": network.states[network.target]})
+    return Order.of_states(adata, network.states).rows(table, "source target")
 
 
 def edge_evidence(adata: Data) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from .._rates.fit import RateFit
 from .._store import layout
 from .._store.experiments import stored_mixture, stored_rows
 from .._types import Data, Floats, Ints, Labels
-from ._described import of_column
+from ._described import Order, named
 
 
 def meta_clones(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -20,7 +20,7 @@ def meta_clones(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     -------
     A row for each meta-clone: ``meta_clone``, ``clones``, ``cells``, ``stability`` and ``description``. That names the
     fates that many of its clones show, and whether they come earlier or later than in the others, such as
-    "Meg/Ery, early". The types of a mixture are in the order of their fates. Stability is the mean Jaccard
+    "Meg/Ery, early". Rows are in the order of those fates. Stability is the mean Jaccard
     index with the best match from other starts of the mixture, or when a random 80% of the clones is clustered anew.
     Near 1, the meta-clone is a group of its own; under about 0.6 it is one of many ways to cut a continuum.
 
@@ -38,20 +38,14 @@ def meta_clones(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     made_as = table.pop("made_as")
     for name, values in ({"stability": stability} | ({} if fit is None else _of_types(fit))).items():
         table[name] = np.where(intact, values[made_as], np.nan)
-    table, words = (
-        table.reset_index().astype({"meta_clone": str}),
-        of_column(adata, layout.keyed(layout.META_CLONE, key)),
-    )
-    table["description"] = table["meta_clone"].map(words)
-    if fit is None:
-        return table
-    return table.sort_values("meta_clone", key=lambda names: names.map(list(words).index), ignore_index=True)
+    return _order(adata, key).rows(table.reset_index().astype({"meta_clone": str}), "meta_clone")
 
 
-def memberships(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
+def memberships(adata: Data, *, described: bool = False, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     """Clones × meta-clones: the probability that a clone is of each type. Clusters from Leiden give 0 or 1.
 
-    Renamed meta-clones have their new names, and merged ones their sum.
+    Columns are in the order of their fates; with ``described`` they read "3: Meg/Ery, early". Renamed meta-clones have
+    their new names, and merged ones their sum.
     """
     fit, (clones, label, stability) = stored_mixture(adata, key), _stored(adata, key)
     members, shares = _members(adata, key, clones, label), np.eye(len(stability))[label]
@@ -60,7 +54,10 @@ def memberships(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     moved = pd.crosstab(members["made_as"], members["meta_clone"], normalize="index")
     shares = shares[members["row"]][:, moved.index] @ moved.to_numpy()
     names = pd.Index(moved.columns.astype(str), name="meta_clone")
-    return pd.DataFrame(shares / shares.sum(axis=1, keepdims=True), pd.Index(members["clone"]), names)
+    table = pd.DataFrame(shares / shares.sum(axis=1, keepdims=True), pd.Index(members["clone"]), names)
+    words = _order(adata, key).words
+    table = table[[name for name in words if name in names]]
+    return table.rename(columns=lambda name: named(name, words[name])) if described else table
 
 
 def clone_embedding(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -68,7 +65,7 @@ def clone_embedding(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFra
 
     Returns
     -------
-    A row for each clone: ``clone``, ``meta_clone``, ``cells``, ``x`` and ``y``.
+    A row for each clone: ``clone``, ``meta_clone``, ``cells``, ``x``, ``y`` and ``description``.
     """
     fit, (clones, label, _) = stored_mixture(adata, key), _stored(adata, key)
     table = _members(adata, key, clones, label)
@@ -76,7 +73,8 @@ def clone_embedding(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFra
         places = _store.load(adata, (layout.META_CLONES, key), MetaClones).embedding[table["row"]]
     else:
         places = embed_groups(fit.data.by_time()[table["row"].to_numpy()], table["made_as"].to_numpy())
-    return table.drop(columns=["made_as", "row"]).assign(x=places[:, 0], y=places[:, 1]).astype({"meta_clone": str})
+    table = table.drop(columns=["made_as", "row"]).assign(x=places[:, 0], y=places[:, 1]).astype({"meta_clone": str})
+    return _order(adata, key).rows(table, "meta_clone")
 
 
 @documented
@@ -109,7 +107,7 @@ def clone_counts(adata: Data, *, groupby: str | None = None) -> pd.DataFrame:
     if counts.arms is not None:
         table.insert(1, "arm", np.array([None, *counts.arms.names])[counts.library_dish[library]])
     if groupby is None:
-        return table
+        return Order.of_states(adata, counts.states).rows(table, "clone arm time state")
     if groupby == layout.META_CLONE and groupby not in adata.obs:
         _store.load(adata, layout.META_CLONES, MetaClones)  # its error says what to run
     group, groups = _store.clone_groups(adata, cells, groupby)
@@ -117,7 +115,11 @@ def clone_counts(adata: Data, *, groupby: str | None = None) -> pd.DataFrame:
     grouped = grouped[np.argsort(group[entries.row[grouped]], kind="stable")]
     table = table.iloc[grouped].reset_index(drop=True)
     table.insert(0, "group", groups[group[entries.row[grouped]]])
-    return table
+    return Order.of_groups(adata, groupby, counts.states).rows(table, "group clone arm time state")
+
+
+def _order(adata: Data, key: str) -> Order:
+    return Order.of_groups(adata, layout.keyed(layout.META_CLONE, key))
 
 
 def _stored(adata: Data, key: str) -> tuple[Labels, Ints, Floats]:

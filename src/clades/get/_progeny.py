@@ -16,6 +16,7 @@ from .._rates.fit import RateFit
 from .._store import layout
 from .._store.fits import load_fit, load_simulation, stored_fit
 from .._types import Data, Floats, Seed
+from ._described import Order
 from ._fates import group_columns
 from ._tidy import grid
 
@@ -59,7 +60,8 @@ def simulated_clones(
     table = table.assign(
         time=clones.library_time[library], state=clones.states[state], cells=entries.data.astype(np.int64)
     )
-    return table.sort_values(["clone", "time"], kind="stable", ignore_index=True)
+    table = table.sort_values(["clone", "time"], kind="stable")
+    return Order.of_fit(fit).rows(table, "group clone arm time state")
 
 
 def expected_progeny(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -71,7 +73,7 @@ def expected_progeny(adata: Data, times: Any = None, *, key: str = layout.DEFAUL
     times, starts = _times(adata, result, fit, times), result.settings.starts
     cells = _exactly(backward.expected_progeny, result, fit, times)
     table = grid(group_columns(result), {"start": result.states[starts]}, {"time": times}, {"state": result.states})
-    return table.assign(cells=cells.ravel())
+    return Order.of_fit(fit).rows(table.assign(cells=cells.ravel()), "arm group start time state")
 
 
 def extinction(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -83,7 +85,8 @@ def extinction(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY)
     result, fit = _load(adata, key)
     times, starts = _times(adata, result, fit, times), result.settings.starts
     table = grid(group_columns(result), {"start": result.states[starts]}, {"time": times})
-    return table.assign(probability=1 - _exactly(backward.survival, result, fit, times).ravel())
+    table["probability"] = 1 - _exactly(backward.survival, result, fit, times).ravel()
+    return Order.of_fit(fit).rows(table, "arm group start")
 
 
 def clone_size_check(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -105,7 +108,9 @@ def clone_size_check(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFr
         table = pd.DataFrame(both).fillna(0.0)
     table = table.sort_index().reset_index()
     labels = {name: values[table["group"]] for name, values in group_columns(result).items()}
-    return table.assign(**labels)[[*labels, "time", "size", "observed", "simulated"]]
+    return Order.of_fit(fit).rows(
+        table.assign(**labels)[[*labels, "time", "size", "observed", "simulated"]], "arm group"
+    )
 
 
 def lineage_tree(

@@ -13,6 +13,7 @@ from .._clones.labels import encode
 from .._clones.lineage import Lineage
 from .._docs import documented
 from .._types import Data
+from ._described import Order, states_in_order
 
 
 def barcoding(adata: Data, *, by_state: bool = True) -> pd.DataFrame:
@@ -21,9 +22,11 @@ def barcoding(adata: Data, *, by_state: bool = True) -> pd.DataFrame:
     Returns
     -------
     ``time``, ``state`` (unless ``by_state=False``), ``cells``, ``barcoded`` and ``fraction``. Cells without a state
-    are listed as ``"no state"``. With several samples, here and in the other quality tables, ``sample`` comes first.
+    are listed as ``"no state"``. Here and in the other quality tables, several samples add ``sample``, and a split
+    culture adds ``arm``, which is missing up to the split.
     """
-    return quality.barcoding(_cells(adata), by_state)
+    cells = _cells(adata)
+    return Order.of_states(adata, cells.states).rows(quality.barcoding(cells, by_state), "sample arm time state")
 
 
 def clone_sizes(adata: Data, *, by_time: bool = True) -> pd.DataFrame:
@@ -31,7 +34,8 @@ def clone_sizes(adata: Data, *, by_time: bool = True) -> pd.DataFrame:
 
     Returns
     -------
-    ``time`` (unless ``by_time=False``), ``clone`` and ``cells``, for each clone that has cells then.
+    ``time`` (unless ``by_time=False``), ``clone`` and ``cells``, for each clone that has cells then. A split
+    culture adds ``arm``, which is missing up to the split.
     """
     return quality.clone_sizes(_cells(adata), by_time)
 
@@ -42,20 +46,21 @@ def clone_overlap(adata: Data) -> pd.DataFrame:
     Returns
     -------
     ``time1``, ``time2``, the clones seen at each (``clones1``, ``clones2``) and at both (``shared``), the
-    ``fraction`` of those at ``time1`` that are seen at ``time2``, and their ``jaccard`` index.
+    ``fraction`` of those at ``time1`` that are seen at ``time2``, and their ``jaccard`` index. A split culture adds
+    ``arm1`` and ``arm2``, and pairs the arms with each other too.
     """
     return quality.clone_overlap(_cells(adata))
 
 
 @documented
 def diversity(adata: Data, *, depth: int | None = None) -> pd.DataFrame:
-    """How many clones make up the barcoded cells of each time.
+    """How many clones make up the barcoded cells of each time, and of each ``arm`` of a split culture.
 
     Parameters
     ----------
     %(after_setup)s
     depth
-        The number of cells to rarefy to. By default those of the smallest time; smaller times get NaN.
+        The number of cells to rarefy to. By default those of the smallest row; smaller rows get NaN.
 
     Returns
     -------
@@ -99,7 +104,8 @@ def sister_agreement(
     counted = cells.state >= 0 if fates is None else np.isin(cells.state, positions("fate", fates, cells.states))
     if time is not None:
         counted &= np.isin(cells.time, time_positions(_store.read_times(adata, time), cells.times))
-    return quality.sister_agreement(cells, counted, well, wells, min_cells)
+    order = Order([quality.ALL_FATES, *states_in_order(adata, cells.states)])
+    return order.rows(quality.sister_agreement(cells, counted, well, wells, min_cells), "sample time fate")
 
 
 def _cells(adata: Data) -> Lineage:

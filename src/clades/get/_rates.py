@@ -18,7 +18,7 @@ from .._rates.uncertainty import Draws
 from .._store import layout
 from .._store.fits import fit_times, load_fit
 from .._types import Data, Floats
-from ._described import are_meta_clones, in_order, of_fit
+from ._described import Order
 from ._tidy import grid, rate_columns, with_unit
 
 NO_FLOW = 0.03  # share of a state's cells that take an edge during the whole experiment
@@ -46,7 +46,7 @@ def rates(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -> p
 
     ``unit``, such as "per day", is there if the unit of time is known, and ``description`` for meta-clones.
     """
-    return with_unit(adata, by_arm(adata, key, times, _rates, described=True))
+    return with_unit(adata, by_arm(adata, key, times, _rates))
 
 
 def _rates(fit: RateFit, draws: Draws | None, times: Floats, _: int) -> pd.DataFrame:
@@ -73,7 +73,7 @@ def turnover(adata: Data, times: Any = None, *, key: str = layout.DEFAULT_KEY) -
     how net growth is split, or where the state has too few cells. A fit to totals supports none, and gives the least
     division and death that its growth allows.
     """
-    return with_unit(adata, by_arm(adata, key, times, _turnover, described=True))
+    return with_unit(adata, by_arm(adata, key, times, _turnover))
 
 
 def _turnover(fit: RateFit, draws: Draws | None, times: Floats, arm: int) -> pd.DataFrame:
@@ -178,8 +178,9 @@ def convergence(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     )
     if fit.types is not None:
         table = table.assign(starts=1 + len(fit.types.shortfalls), starts_agree=fit.types.do_starts_agree)
-        table = in_order(table, fit.graph, [*of_fit(fit), fit.groups[-1]])
-    return table if draws is None else table.assign(replicates=draws.n_draws, failed_replicates=draws.n_failed)
+    if draws is not None:
+        table = table.assign(replicates=draws.n_draws, failed_replicates=draws.n_failed)
+    return Order.of_fit(fit).rows(table, "group")
 
 
 def scale_factors(adata: Data) -> pd.DataFrame:
@@ -188,27 +189,23 @@ def scale_factors(adata: Data) -> pd.DataFrame:
     labels = {name: getattr(stored, name) for name in ("sample", "arm", "state") if getattr(stored, name) is not None}
     table = pd.DataFrame({**labels, "time": stored.time, "scale_factor": stored.value})
     table = table.sort_values([*labels, "time"], ignore_index=True)
+    if "state" in table:
+        table = Order.of_states(adata, table["state"].unique()).rows(table, "sample arm state")
     return table if len(set(stored.sample) - {EVERY_SAMPLE}) > 1 else table.drop(columns="sample")
 
 
 def by_arm(
-    adata: Data,
-    key: str,
-    times: Any,
-    table: Callable[[RateFit, Draws | None, Floats, int], pd.DataFrame],
-    *,
-    described: bool = False,
+    adata: Data, key: str, times: Any, table: Callable[[RateFit, Draws | None, Floats, int], pd.DataFrame]
 ) -> pd.DataFrame:
     """One ``table`` for each arm, with the column ``arm`` if the culture was split. Up to the split they agree."""
     fit, draws = load_fit(adata, key)
     times = fit_times(adata, fit, times)
     tables = [table(fit.in_arm(arm), draws and draws.in_arm(arm), times, arm) for arm in range(fit.data.n_arms)]
-    words = of_fit(fit) | {fit.groups[-1]: "all cells"}
-    tables = [one if fit.types is None else in_order(one, fit.graph, list(words)) for one in tables]
     for one, name in zip(tables, [] if fit.data.arms is None else fit.data.arms.names, strict=False):
         one.insert(list(one).index("group") + 1, "arm", name)
-    whole = pd.concat(tables, ignore_index=True)
-    return whole.assign(description=whole["group"].map(words)) if described and are_meta_clones(fit.groupby) else whole
+    return Order.of_fit(fit).rows(
+        pd.concat(tables, ignore_index=True), "arm draw group sample time source target state"
+    )
 
 
 def _without_dust(values: Floats, fit: RateFit) -> Floats:

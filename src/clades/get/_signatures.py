@@ -12,6 +12,7 @@ from .._signatures.records import RankedGenes, RateGenes
 from .._store import layout
 from .._store.signatures import read_cells
 from .._types import Data, Floats
+from ._described import Order
 from ._tidy import grid
 
 
@@ -31,7 +32,8 @@ def ranked_genes(adata: Data, *, group: Any = None, key: str = layout.DEFAULT_KE
         table[name] = (_adjust(result.pval[rows]) if name == "pval_adj" else getattr(result, name)[rows]).ravel()
     for name in ("n_clones", "n_cells"):
         table[name] = np.repeat(getattr(result, name)[rows], len(result.genes))
-    return _by_score(table, result.score[rows])
+    groupby = result.selection.groupby if result.selection.outcome is None else None
+    return Order.of_groups(adata, groupby).rows(_by_score(table, result.score[rows]), "group")
 
 
 def rate_genes(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -53,7 +55,8 @@ def rate_genes(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
     table["n_groups"] = np.repeat(result.n_groups, len(result.genes))
     table["group_correlation"] = result.group_correlation.ravel()
     table["group_pval"] = special.betainc(table["n_groups"] / 2 - 1, 0.5, 1 - table["group_correlation"] ** 2)
-    return _by_score(table, result.score)
+    order = Order.of_states(adata, np.append(result.source, result.target))
+    return order.rows(_by_score(table, result.score), "arm source target")
 
 
 def signature_expression(adata: Data, genes: Any, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -63,7 +66,9 @@ def signature_expression(adata: Data, genes: Any, *, key: str = layout.DEFAULT_K
     names = np.array([str(gene) for gene in as_list(genes)], dtype=object)
     values = chosen.values[:, positions("gene", names, chosen.genes)].toarray()
     cells = {"group": chosen.groups[chosen.clone_group[chosen.clone]], "clone": chosen.clones[chosen.clone]}
-    return grid({"gene": names}, cells).assign(expression=values.T.ravel())
+    table = grid({"gene": names}, cells).assign(expression=values.T.ravel())
+    order = Order.of_groups(adata, selection.groupby if selection.outcome is None else None)
+    return order.rows(table, "gene group")
 
 
 def _adjust(pval: Floats) -> Floats:

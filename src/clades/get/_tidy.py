@@ -9,7 +9,9 @@ import pandas as pd
 
 from .. import _store
 from .._rates.model import Network
-from .._types import Data
+from .._types import Data, Floats
+
+DUST = 1e-6
 
 
 def grid(*axes: Mapping[str, np.ndarray]) -> pd.DataFrame:
@@ -18,6 +20,11 @@ def grid(*axes: Mapping[str, np.ndarray]) -> pd.DataFrame:
     return pd.DataFrame(
         {name: labels[rows] for axis, rows in zip(axes, index, strict=True) for name, labels in axis.items()}
     )
+
+
+def swept(shares: Floats) -> Floats:
+    """Shares without the likes of 1e-126, which stand for none."""
+    return np.where(shares < DUST, 0, shares)
 
 
 def with_unit(adata: Data, table: pd.DataFrame) -> pd.DataFrame:

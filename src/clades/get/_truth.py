@@ -11,6 +11,7 @@ from .._clones.labels import parse_times
 from .._rates.model import RateCurves
 from .._store import layout
 from .._types import Data
+from ._described import Order
 from ._tidy import grid, rate_columns
 
 
@@ -25,7 +26,9 @@ def true_rates(adata: Data, times: Any = None) -> pd.DataFrame:
     axes: list[dict[str, Any]] = [{"group": truth.groups}, {"time": times}, rate_columns(truth.network)]
     first, *in_arms = RateCurves(truth.curves.knots, truth.by_dish).at(times)
     if truth.arms is None:
-        return grid(*axes).assign(rate=first.ravel())
-    table = grid({"arm": truth.arms}, *axes)
-    table.insert(0, "group", table.pop("group"))
-    return table.assign(rate=np.where((times > truth.split_time)[:, None], in_arms, first).ravel())
+        table = grid(*axes).assign(rate=first.ravel())
+    else:
+        table = grid({"arm": truth.arms}, *axes)
+        table.insert(0, "group", table.pop("group"))
+        table["rate"] = np.where((times > truth.split_time)[:, None], in_arms, first).ravel()
+    return Order.of_states(adata, truth.network.states).rows(table, "arm group time source target")

@@ -14,6 +14,7 @@ from .._rates.uncertainty import Draws
 from .._store import layout
 from .._store.fits import load_fit, stored_draws, stored_fit
 from .._types import Data, Floats, Ints
+from ._described import Order
 from ._rates import by_arm
 from ._tidy import grid, rate_columns, with_unit
 
@@ -29,6 +30,7 @@ def comparisons(adata: Data, *, over_time: bool = False, key: str = layout.DEFAU
     with ``arm`` and ``arm2`` for a split culture. The difference is the first less the second. ``pval_adj`` is
     Benjamini-Hochberg's over the whole table. A difference is ``called`` if it is significant, large enough, and
     ``supported`` by 4 cells in both groups. For clusters the p-values allow for the clustering; the interval does not.
+    Meta-clones add ``description1, description2``.
     """
     stored, fit = _store.load(adata, (layout.COMPARISONS, key), Comparisons), load_fit(adata, key)[0]
     pairs, names = (
@@ -40,12 +42,12 @@ def comparisons(adata: Data, *, over_time: bool = False, key: str = layout.DEFAU
             raise _store.NoResultError(
                 "These comparisons have no test over all times. Run `cl.tl.compare_rates` again."
             )
-        return with_unit(adata, grid(pairs, rate_columns(fit.network)).join(stored.over_time[[*names, "called"]]))
-    table = grid(pairs, {"time": stored.times}, rate_columns(fit.network))
-    called = stored.pval_adj < 0.05 if stored.called is None else stored.called
-    return with_unit(
-        adata, table.assign(**{name: getattr(stored, name).ravel() for name in names}, called=called.ravel())
-    )
+        table = grid(pairs, rate_columns(fit.network)).join(stored.over_time[[*names, "called"]])
+    else:
+        table = grid(pairs, {"time": stored.times}, rate_columns(fit.network))
+        called = stored.pval_adj < 0.05 if stored.called is None else stored.called
+        table = table.assign(**{name: getattr(stored, name).ravel() for name in names}, called=called.ravel())
+    return with_unit(adata, Order.of_fit(fit).rows(table, "group1 group2 arm arm2 time source target"))
 
 
 def group_differences(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:
@@ -68,7 +70,8 @@ def group_differences(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataF
     alpha = _store.params(adata, (layout.COMPARISONS, key))["alpha"]
     table = pd.DataFrame({"group1": fit.groups[kinds["first"]], "group2": fit.groups[kinds["second"]]})
     words = np.array(["neither", "mix", "rates", "both"], dtype=object)[(mix < alpha) + 2 * (rates < alpha)]
-    return table.assign(mix_difference=kinds["mix_difference"], mix_pval_adj=mix, rates_pval_adj=rates, differ_in=words)
+    table = table.assign(mix_difference=kinds["mix_difference"], mix_pval_adj=mix, rates_pval_adj=rates)
+    return Order.of_fit(fit).rows(table.assign(differ_in=words), "group1 group2")
 
 
 def heterogeneity(adata: Data, *, key: str = layout.DEFAULT_KEY) -> pd.DataFrame:

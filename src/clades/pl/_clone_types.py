@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from matplotlib.lines import Line2D
 
 from .. import get
 from .._branching.checking import fate_shares
+from .._checks import counted
 from .._clones.labels import BACKGROUND
 from .._docs import documented
 from .._store import layout
@@ -23,9 +25,10 @@ from ._graph_layout import columns
 from ._legend import legend_below
 from ._shares import share_bars
 
-MAX_COLUMNS = 8
+MAX_COLUMNS = 10
 EXAMPLES = (0.5, 0.75, 0.95)  # quantiles of clone size
 THICKEST = 3.2  # points
+BACK = "#b07aa1"
 
 
 @documented
@@ -40,7 +43,7 @@ def clone_types(adata: Data, *, groups: Any = None, arm: Any = None, key: str = 
     ----------
     %(after_fit)s
     groups
-        A group or several. By default the largest that fill eight columns.
+        A group or several. By default the largest that fill ten columns.
     arm
         An arm of a split culture, or several. By default all, side by side.
     %(fit_key)s
@@ -48,14 +51,21 @@ def clone_types(adata: Data, *, groups: Any = None, arm: Any = None, key: str = 
     return draw_types(Fitted(adata, key, arm), groups)
 
 
+def most_types(fitted: Fitted) -> int:
+    """How many groups fit on a page, with a column for each arm and room for the longest word of a heading."""
+    longest = max(len(word) for group in fitted.words for word in re.split("(?<=/)| ", fitted.label(group)))
+    room = _style.PAGE - 1.2 - _style.label_room(fitted.states(None))
+    return max(int(np.clip(room / (0.054 * longest), 6, MAX_COLUMNS)) // len(fitted.arms), 1)
+
+
 def draw_types(fitted: Fitted, groups: Any = None) -> Figure:
     fit, states = fitted.fit, fitted.states(None)
-    rows = fitted.rows(fitted.largest(max(MAX_COLUMNS // len(fitted.arms), 1)) if groups is None else groups)
+    rows = fitted.rows(fitted.largest(most_types(fitted)) if groups is None else groups)
     if any(group == BACKGROUND for group, _ in rows):
         raise ValueError("The background is no type of clone. Leave it out of `groups`.")
     heights = [0.4] + [max(0.115 * len(states), 0.55)] * (1 if fit.data.totals else 3)
     margin = 1.2 + _style.label_room(states)
-    width = max(min(margin + 1.5 * len(rows), _style.PAGE), _style.COLUMN, 0.72 * len(rows))
+    width = max(min(margin + 1.5 * len(rows), _style.PAGE), _style.COLUMN, 0.6 * len(rows))
     figure = _style.figure((width, sum(heights) + 1.5))
     axes = [_style.axes(ax) for ax in figure.subplots(len(heights), height_ratios=heights)]
     _weights(axes[0], fitted, rows, int(15 * (width - margin) / len(rows)))
@@ -71,7 +81,9 @@ def draw_types(fitted: Fitted, groups: Any = None) -> Figure:
         ax.spines[:].set_visible(False)
         for column in range(0, len(rows), 2):
             ax.axvspan(column, column + 1, color="#f2f2f2", linewidth=0, zorder=0)
-    legend_below(axes, entries)
+    n_shown = len(rows) // len(fitted.arms)
+    is_cut = groups is None and n_shown < len(fitted.words)
+    legend_below(axes, entries, f"The {n_shown} with the most cells, of {len(fitted.words)}" if is_cut else None)
     fitted.finish(axes)
     return figure
 
@@ -81,14 +93,20 @@ def _weights(ax: Axes, fitted: Fitted, rows: list[Row], letters: int) -> None:
     chosen, colors = groups.loc[[group for group, _ in rows]], fitted.group_colors()
     weight, x = chosen["founders"] / groups["founders"].sum(), np.arange(len(rows)) + 0.5
     ax.bar(x, weight, 0.8, color=[colors[group] for group in chosen.index])
+    gap = " " if letters > 10 else "\n"
     for place, share, clones in zip(x, weight, chosen["clones"], strict=True):
         ax.annotate(
-            f"{share:.0%} ({clones:,})", (place, share), (0, 1), textcoords="offset points", ha="center", va="bottom"
+            f"{share:.0%}{gap}({clones:,})",
+            (place, share),
+            (0, 1),
+            textcoords="offset points",
+            ha="center",
+            va="bottom",
         )
-    ax.set(ylim=(0, 1.6 * weight.max()), yticks=[])
+    ax.set(ylim=(0, (1.6 if gap == " " else 2.6) * weight.max()), yticks=[])
     ax.set_ylabel("Founders\n(clones seen)", rotation=0, ha="right", va="center", fontsize=_style.SMALL)
     ax.xaxis.tick_top()
-    ax.set_xticks(x, [_style.title(fitted.label(*row).replace("/", "/ "), letters).replace("/ ", "/") for row in rows])
+    ax.set_xticks(x, [_style.title(fitted.label(*row), letters) for row in rows])
 
 
 def _rates(ax: Axes, fitted: Fitted, rows: list[Row]) -> list[tuple[Any, str]]:
@@ -112,7 +130,9 @@ def _rates(ax: Axes, fitted: Fitted, rows: list[Row]) -> list[tuple[Any, str]]:
     corner = np.column_stack([start[:, 0], end[:, 1]])
     curves = ((1 - along) ** 2 * start + 2 * along * (1 - along) * corner + along**2 * end).swapaxes(0, 1)
     ax.add_collection(LineCollection(list(curves[~is_growth]), colors=_style.FAINT, linewidths=0.4, zorder=1))
-    ax.add_collection(LineCollection(list(curves[edges]), colors=INK, linewidths=THICKEST * rate[edges] / fastest))
+    leads_back = (end[:, 1] < start[:, 1])[edges]
+    inks = [BACK if one else INK for one in leads_back]
+    ax.add_collection(LineCollection(list(curves[edges]), colors=inks, linewidths=THICKEST * rate[edges] / fastest))
     limit = reach(table[is_growth])
     shades = ScalarMappable(Normalize(-limit, limit), "RdBu_r")
     nodes = is_growth & backed
@@ -128,7 +148,8 @@ def _rates(ax: Axes, fitted: Fitted, rows: list[Row]) -> list[tuple[Any, str]]:
     bar.set_label(f"{fitted.growth.replace('e net', 'e')}\n{fitted.clock.per}", fontsize=_style.SMALL)
     line = Line2D([], [], color=INK, linewidth=THICKEST), f"differentiation of {fastest:.2g} {fitted.clock.per}"
     cross = Line2D([], [], color=_style.GREY, marker="x", markersize=3, ls=""), UNSUPPORTED
-    return [line] * int(edges.any()) + [cross] * int(not backed.all())
+    back = Line2D([], [], color=BACK, linewidth=1.5), "back to an earlier state"
+    return [line] * int(edges.any()) + [back] * int(leads_back.any()) + [cross] * int(not backed.all())
 
 
 def _fates(ax: Axes, fitted: Fitted, rows: list[Row]) -> list[tuple[Any, str]]:
@@ -160,7 +181,7 @@ def _examples(ax: Axes, fitted: Fitted, rows: list[Row]) -> list[tuple[Any, str]
         dots.append(np.column_stack([column + (cells.row + across) / len(EXAMPLES), height[state], cells.data]))
     x, y, size = np.vstack(dots).T
     area = 42 / size.max() ** 0.7
-    ax.scatter(x, y, area * size**0.7, [colors[states[int(i)]] for i in y], linewidths=0, zorder=3)
+    ax.scatter(x, y, (area * size**0.7).clip(min=3.5), [colors[states[int(i)]] for i in y], linewidths=0, zorder=3)
     borders = np.arange(1, len(rows) * len(EXAMPLES)) / len(EXAMPLES)
     ax.vlines(borders[borders % 1 > 0], -0.5, len(states) - 0.5, color=_style.FAINT, linewidth=0.5)
     ax.set_ylabel("Examples")
@@ -171,5 +192,5 @@ def _examples(ax: Axes, fitted: Fitted, rows: list[Row]) -> list[tuple[Any, str]
         fontsize=_style.SMALL,
     )
     return [
-        (Line2D([], [], color=_style.GREY, marker="o", markersize=42**0.5, mew=0, ls=""), f"{size.max():,.0f} cells")
+        (Line2D([], [], color=_style.GREY, marker="o", markersize=42**0.5, mew=0, ls=""), counted(size.max(), "cell"))
     ]

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from .._types import Data
 from . import _style
 from ._embedding import embedding, without_frames
 from ._legend import side_legend
-from ._quality import by_sample, one_or_all
+from ._quality import by_part, one_or_all, parts
 
 MAX_CLONES = 20
 _LONGEST_NAME = 28
@@ -44,8 +45,8 @@ def clones(
     name, points = embedding(adata, basis)
     x, y = points.T
     if clones is None:
-        sizes = get.clone_sizes(adata).groupby("clone")["cells"].agg(["size", "sum"])
-        clones = sizes.nlargest(3, ["size", "sum"]).index
+        sizes = get.clone_sizes(adata).groupby("clone").agg({"time": "nunique", "cells": "sum"})
+        clones = sizes.nlargest(3, ["time", "cells"]).index
     chosen = _named(clones, cells.clones)
     times = np.arange(len(cells.times))
     if time is not None:
@@ -72,7 +73,9 @@ def clones(
 
 
 @documented
-def clones_over_time(adata: Data, clones: Any = None, *, n_clones: int = 10, ax: Any = None) -> Axes | list[Axes]:
+def clones_over_time(
+    adata: Data, clones: Any = None, *, n_clones: int = 10, arm: Any = None, ax: Any = None
+) -> Axes | list[Axes]:
     """Each clone's share of the barcoded cells at each time, as stacked bars joined by ribbons.
 
     The numbers are those of :func:`clades.get.clone_sizes`. All other clones are grey. Where they hold most of the
@@ -85,25 +88,34 @@ def clones_over_time(adata: Data, clones: Any = None, *, n_clones: int = 10, ax:
         The clones to colour. By default those with the largest shares, summed over times.
     n_clones
         How many to colour in each sample, if ``clones`` does not name them.
+    %(arm)s
     ax
-        Axes, or with several samples one for each.
+        Axes, or one for each sample and arm.
     """
     whole_number("n_clones", n_clones, 1, MAX_CLONES)
     table, known = get.clone_sizes(adata), _store.lineage(adata).clones
     named = None if clones is None else known[_named(clones, known)]
     width = np.clip(0.7 + 0.3 * table["time"].nunique(), _style.COLUMN - 1, _style.PAGE - 1)
-    panels = by_sample(table, ax, (width + 0.6 * ("sample" in table), 2.3), ncols=2)
-    for panel, rows in panels:
-        cells = rows.pivot_table(index="clone", columns="time", values="cells", fill_value=0, observed=True)
-        shares = cells / cells.sum()
-        shown = shares.sum(axis=1).nlargest(n_clones).index if named is None else [c for c in named if c in cells.index]
-        _stack(panel, shares.loc[shown])
-        panel.set_xlabel(_style.Clock.of(adata).axis)
+    panels = by_part(parts(table, arm), ax, (width + 0.6 * ("sample" in table), 2.3), ncols=2)
+    # The arms of a sample share their clones, colours and axis, so that they can be compared.
+    for _, same in groupby(panels, lambda pair: pair[1]["sample"].iloc[0] if "sample" in table else ""):
+        axes, tables = zip(*same, strict=True)
+        cells = [rows.pivot(index="clone", columns="time", values="cells") for rows in tables]
+        shares = [one / one.sum() for one in cells]
+        summed = pd.concat(shares).sum(axis=1).groupby("clone").sum()
+        coloured = summed.nlargest(n_clones).index if named is None else [c for c in named if c in summed.index]
+        for panel, one in zip(axes, shares, strict=True):
+            entries = _stack(panel, one.reindex(coloured).fillna(0))
+            panel.set_xlabel(_style.Clock.of(adata).axis)
+        top = max(panel.get_ylim()[1] for panel in axes)
+        for panel in axes:
+            panel.set_ylim(0, top)
+        side_legend(axes[-1], entries[::-1], "Clone")
     return one_or_all(panels)
 
 
-def _stack(ax: Axes, shares: pd.DataFrame) -> None:
-    """Clones × times, from the bottom up, under the rest of the cells."""
+def _stack(ax: Axes, shares: pd.DataFrame) -> list[tuple[Any, str]]:
+    """Clones × times, from the bottom up, under the rest of the cells. Returns the legend's entries."""
     x, edges = (
         np.arange(shares.shape[1]),
         np.vstack([np.zeros(shares.shape[1]), shares.cumsum(), np.ones(shares.shape[1])]),
@@ -120,7 +132,7 @@ def _stack(ax: Axes, shares: pd.DataFrame) -> None:
     ax.set_xticks(x, [f"{time:g}" for time in shares.columns], rotation=90 if len(x) > 15 else 0)
     ax.set(ylabel="Share of barcoded cells", ylim=(0, min(1.2 * edges[-2].max(), 1) or 1))
     ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
-    side_legend(ax, entries[::-1], "Clone")
+    return entries
 
 
 def _named(clones: Any, known: Any) -> list[int]:

@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import FigureBase
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from .._checks import positions
 from .._clones.labels import BACKGROUND
 from .._types import Data
-from ..get._commitment import MANY
+from ..get._commitment import MANY, fates_within_reach
 from ..get._commitment import commitment as commitment_table
 from . import _style
-from ._legend import side_legend
+from ._fitted import UNSUPPORTED, Fitted, chosen
+from ._legend import legend_below
 
 MAX_PANELS = 24
 SHADES = {"unipotent": "#08519c", "bipotent": "#6baed6", "multipotent": "#999999"}
@@ -27,36 +28,55 @@ def commitment(
     times: Any = None,
     threshold: float = 0.9,
     by_fate: bool = False,
+    arm: Any = None,
     key: str = "default",
     ax: Any = None,
 ) -> FigureBase:
     """The share of a progenitor state's cells that are committed to one fate, to two, or to neither, over time.
 
-    There is a panel for each of ``states``, and for each arm of a split culture. Whiskers are the bootstrap's
-    intervals, and a hollow point rests on few cells. ``by_fate`` stacks the shares by the fates themselves. The other
-    arguments are those of :func:`clades.get.commitment`.
+    There is a panel for each of ``states``, by default those that can reach several fates, and for each ``arm`` of a
+    split culture. Whiskers are the bootstrap's intervals, and a hollow point or pale bar rests on few cells.
+    ``by_fate`` stacks the shares by the fates themselves. See :func:`clades.get.commitment` for the rest.
     """
-    table = commitment_table(adata, times, threshold=threshold, by_fate=by_fate, key=key)
-    groups, known = table["group"].unique(), table["state"].unique()
-    chosen = known if states is None else known[positions("progenitor state", states, known)]
-    table = table[(table["group"] == groups[positions("group", str(group), groups)[0]]) & table["state"].isin(chosen)]
-    parts = table.sort_values("time", kind="stable").groupby(["state", "arm"][: 1 + ("arm" in table)], sort=False)
-    if not 1 <= len(parts) <= MAX_PANELS:
+    fitted = Fitted(adata, key, arm)
+    table = fitted.table(commitment_table, times=times, threshold=threshold, by_fate=by_fate)
+    [group], known = chosen("group", str(group), list(table["group"].unique())), list(table["state"].unique())
+    shown = (with_a_choice(fitted) or known) if states is None else chosen("progenitor state", states, known)
+    table = table[(table["group"] == group) & table["state"].isin(shown)].sort_values("time", kind="stable")
+    parts = [(state, name) for state in shown for name in fitted.arms]
+    if len(parts) > MAX_PANELS:
         raise ValueError(f"This plot has from 1 to {MAX_PANELS} panels, not {len(parts)}. Choose the `states`.")
     fills = _fills(adata, table) if by_fate else {NAMES[name]: {"color": color} for name, color in SHADES.items()}
-    size = (_style.panel_width(min(len(parts), 4), 2.3), 1.9)
-    panels = _style.panels(len(parts), ax, size=size, sharey=True)
-    for panel, (names, rows) in zip(panels, parts, strict=True):
+    ncols = fitted.columns(len(parts))
+    panels = _style.panels(
+        len(parts), ax, size=(_style.panel_width(ncols), 1.6 if len(parts) > ncols else 1.9), ncols=ncols, sharey=True
+    )
+    for i, (panel, (state, name)) in enumerate(zip(panels, parts, strict=True)):
+        rows = table[(table["state"] == state) & (table["arm"] == name)]
         if by_fate:
             _stack(panel, rows, fills)
         else:
             _lines(panel, rows)
-        panel.set(title=_style.title(", ".join(names)), xlabel="Time")
+        panel.set_title(_style.title(f"{state}, {name}" if name else state), fontsize=_style.NORMAL)
+        panel.set_xlabel(fitted.clock.axis if i >= len(parts) - ncols else "")
+        panel.set_ylabel("" if i % ncols else "Share of its cells")
         if rows["time"].nunique() <= 7:
             panel.set_xticks(rows["time"].unique(), [f"{time:g}" for time in rows["time"].unique()])
-    panels[0].set_ylabel("Share of the state's cells")
-    side_legend(panels, [(Patch(**fill), name) for name, fill in fills.items()], "Committed to")
+    entries: list[tuple[Any, str]] = [(Patch(**fill), name) for name, fill in fills.items()]
+    if not table["supported"].all() and not by_fate:
+        entries.append((Line2D([], [], color=_style.GREY, marker="o", markersize=4, mfc="white", ls=""), UNSUPPORTED))
+    elif not table["supported"].all():
+        entries.append((Patch(visible=False), f"pale: {UNSUPPORTED}"))
+    whose = "" if group == BACKGROUND else f"{_style.text(fitted.label(group))}. "
+    legend_below(panels, entries, f"{whose}Committed to")
+    fitted.finish(panels)
     return panels[0].figure
+
+
+def with_a_choice(fitted: Fitted) -> list[str]:
+    """The progenitor states that can reach several fates, along the graph."""
+    open_to = fitted.fit.network.states[fates_within_reach(fitted.fit.graph) > 1]
+    return [state for state in fitted.states(None) if state in open_to]
 
 
 def _lines(panel: Any, table: Any) -> None:
@@ -77,6 +97,8 @@ def _stack(panel: Any, table: Any, fills: dict[str, dict[str, Any]]) -> None:
     bottoms = shares.cumsum(axis=1) - shares
     for name, fill in fills.items():
         panel.bar(shares.index, shares[name], width, bottoms[name], **fill)
+    if len(thin := table.loc[~table["supported"], "time"].unique()):
+        panel.bar(thin, 1, width, color="white", alpha=0.65, linewidth=0)
     panel.set_ylim(0, 1)
 
 

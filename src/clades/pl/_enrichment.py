@@ -45,7 +45,7 @@ def clone_enrichment(
         scale("asinh", linear_width=1.5)
         axis.set_ticks(ticks, [f"{tick:,.0f}" for tick in ticks])
         axis.set_ticks([], minor=True)
-        axis.set_label_text(f"cells in {_style.text(name)}")
+        axis.set_label_text(f"Cells in {_style.text(name)}")
     ax.set(xlim=(-0.6, top), ylim=(-0.6, top))
     legend_above(ax, entries)
     return ax

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import warnings
 from typing import Any, Literal
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
+from matplotlib.patches import StepPatch
 from matplotlib.ticker import MaxNLocator
 
 from .. import _store
@@ -129,13 +129,16 @@ def divisions(
     values = np.concatenate([np.zeros(0), *(one for name, one in trials.items() if name[0] in shown)])
     edges = np.arange(values.max(initial=0) + 2) - 0.5 if value == "divisions" else np.histogram_bin_edges(values, 20)
     for i, (panel, state) in enumerate(zip(panels, shown, strict=True)):
-        for y, row in enumerate(rows):
-            if (one := trials.get((state, *row))) is not None:
-                counts, floor = np.histogram(one, edges)[0], y + 0.4
-                panel.stairs(
-                    floor - 0.85 * counts / counts.max(), edges, baseline=floor, fill=True, color=colors[row[0]]
-                )
-                panel.plot(one.mean(), y, "|", color="black", markersize=8, markeredgewidth=0.8)
+        drawn = {y: trials[state, *row] for y, row in enumerate(rows) if (state, *row) in trials}
+        for y, one in drawn.items():
+            counts, floor = np.histogram(one, edges)[0], y + 0.4
+            steps = StepPatch(
+                floor - 0.85 * counts / counts.max(), edges, baseline=floor, color=colors[rows[y][0]], lw=0
+            )
+            panel.add_artist(steps)  # `stairs` would trace every step for limits that are known
+        panel.set_xlim(edges[0], edges[-1])
+        means = [one.mean() for one in drawn.values()]
+        panel.plot(means, list(drawn), "|", color="black", markersize=8, markeredgewidth=0.8)
         panel.xaxis.set_major_locator(MaxNLocator(4, integer=value == "divisions"))
         panel.set_title(_style.title(state, 18), fontsize=_style.NORMAL)
         if i >= len(shown) - ncols:
@@ -223,9 +226,7 @@ def fate_probabilities(
         raise ValueError("Pass `states` for fates or `groups` for meta-clones, not both.")
     cells = _store.lineage(adata)
     if groups is None:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* before cells were dropped")  # a cell's own values still hold
-            table, (result, fitted) = tables.fate_probabilities(adata, key=key), _simulated(adata, key, None)
+        table, (result, fitted) = tables.fate_probabilities(adata, key=key), _simulated(adata, key, None)
         names, label = {state: state for state in _states(fitted, result, states)}, _cell_meaning(result)
         usual = ~np.isin(cells.states, result.states[result.is_fate])
     else:

@@ -20,12 +20,12 @@ from .._rates.fit import MIN_SUPPORT
 from .._store import layout
 from .._store.fits import stored_fit
 from .._types import Data, Floats
-from ..get._described import are_meta_clones, of_column, of_fit
+from ..get._described import Order, are_meta_clones, named, of_fit
 from . import _style
 
 UNSUPPORTED = f"under {MIN_SUPPORT} cells"
 STARTS_DISAGREE = "The fit's starts disagree on some of these types."
-NOT_SPLIT = "This culture was not split into arms. Leave out `arm`, or run `cl.pp.arms` and fit again."
+NOT_SPLIT = "This culture was not split into arms. Leave out `arm`, or run `cl.pp.arms` first."
 INK = "#333333"
 CAUTION = "#9a5b00"
 CURVE_POINTS = 60
@@ -45,7 +45,7 @@ class Fitted:
         self.all_arms = [""] if fit.data.arms is None else list(fit.data.arms.names)
         if arm is not None and fit.data.arms is None:
             raise ValueError(NOT_SPLIT)
-        self.arms = self.all_arms if arm is None else _chosen("arm", arm, self.all_arms)
+        self.arms = self.all_arms if arm is None else chosen("arm", arm, self.all_arms)
 
     @property
     def starts_disagree(self) -> bool:
@@ -63,7 +63,7 @@ class Fitted:
             return known[:1] if len(known) == 2 and self.fit.types is not None else known  # one type is all cells'
         if isinstance(wanted, str) and wanted == "all" and wanted not in known:
             return known
-        return _chosen("group", wanted, known)
+        return chosen("group", wanted, known)
 
     def largest(self, limit: int) -> list[str]:
         """The groups with the most cells, in their usual order, without the background."""
@@ -89,10 +89,15 @@ class Fitted:
         """``get.model_check``, which the report needs three times."""
         return self.table(get.model_check)
 
+    @cached_property
+    def sampled_rates(self) -> pd.DataFrame:
+        """``get.rates`` at the sampled times."""
+        return self.table(get.rates)
+
     def states(self, wanted: Any) -> list[str]:
         """The states asked for; by default all, along the graph."""
         known = list(self.fit.network.states[state_order(self.fit.graph)])
-        return known if wanted is None else _chosen("state", wanted, known)
+        return known if wanted is None else chosen("state", wanted, known)
 
     def rates(self, wanted: Any) -> list[tuple[str, str]]:
         """The (source, target) of the rates asked for, as pairs or, for net growth, states; by default all."""
@@ -147,7 +152,8 @@ class Fitted:
     def snapshot(self, time: Any) -> tuple[pd.DataFrame, str]:
         """One value of each rate, and words for it: at ``time``, or its mean over the sampled times that support it."""
         time = self.one_time(time)
-        return self.averaged(self.table(get.rates, times=time), ["source", "target"], time)
+        table = self.sampled_rates if time is None else self.table(get.rates, times=time)
+        return self.averaged(table, ["source", "target"], time)
 
     def averaged(self, table: pd.DataFrame, by: list[str], time: Floats | None) -> tuple[pd.DataFrame, str]:
         """The means over a table's supported times, or over all where none is. Arms count only after their split."""
@@ -164,15 +170,10 @@ class Fitted:
         return means, "constant rates" if len(self.fit.curves.knots) == 1 else "mean over sampled times"
 
 
-def named(group: str, words: str) -> str:
-    """A meta-clone's number with its description. One that the user has named needs none."""
-    return f"{group}: {words}" if words and group.isdigit() else group
-
-
 def group_labels(adata: Data, column: str, groups: Iterable[str]) -> dict[str, str]:
     """These groups of a column with their labels. Meta-clones are described, and put in the order of their fates."""
     labels = {group: group for group in groups}
-    words = of_column(adata, column) if are_meta_clones(column) and _store.has_column(adata, column) else {}
+    words = Order.of_groups(adata, column).words
     return {group: named(group, words.get(group, "")) for group in words | labels if group in labels}
 
 
@@ -196,8 +197,8 @@ def reach(table: pd.DataFrame) -> float:
     return max(float(np.max(np.abs(sizes.to_numpy()), initial=0)), 1e-12)
 
 
-def _chosen(what: str, wanted: Any, known: list[str]) -> list[str]:
-    chosen = list(dict.fromkeys(known[i] for i in positions(what, wanted, known)))
-    if not chosen:
+def chosen(what: str, wanted: Any, known: list[str]) -> list[str]:
+    found = list(dict.fromkeys(known[i] for i in positions(what, wanted, known)))
+    if not found:
         raise ValueError(f"Name at least one {what} to draw.")
-    return chosen
+    return found

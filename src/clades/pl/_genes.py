@@ -102,7 +102,7 @@ def perturbation(adata: Data, *, key: str = "default", ax: Axes | None = None) -
     """
     table, tests = get.perturbation(adata, key=key), get.perturbation_tests(adata, key=key)
     colors, x = _fate_colors(adata, list(tests["fate"])), np.arange(len(tests))
-    ax = _style.axes(ax, (max(_style.COLUMN, 0.7 + 0.7 * len(tests)), 2.9))
+    ax = _style.axes(ax, (max(_style.COLUMN, 0.7 + 0.56 * len(tests)), 2.9))
     ax.axhline(0, color=_style.FAINT, lw=1, zorder=0)
     for i, fate in enumerate(tests["fate"]):
         shift = table.loc[table["fate"] == fate, "shift"]
@@ -114,7 +114,7 @@ def perturbation(adata: Data, *, key: str = "default", ax: Axes | None = None) -
     ):
         middle, low, high = tests[columns].to_numpy().T
         ax.vlines(at, low, high, color=color, lw=1.6)
-        ax.plot(at, middle, "D", ms=4.5, color=color, label=label)
+        ax.plot(at, middle, "D", ms=5, mec="white", mew=0.5, color=color, label=label)
     ax.set_xticks(
         x, [f"{_style.text(fate)}\np = {p:.2g}" for fate, p in zip(tests["fate"], tests["pval"], strict=True)]
     )
@@ -125,5 +125,5 @@ def perturbation(adata: Data, *, key: str = "default", ax: Axes | None = None) -
 
 def _fate_colors(adata: Data, fates: list[str]) -> dict[str, str]:
     """Those of the states, unless the fates came from another column."""
-    states = {OTHER: "black"} | _style.state_colors(adata)
+    states = {OTHER: "#5c4a3d"} | _style.state_colors(adata)
     return states if set(fates) <= set(states) else _style.palette(sorted(fates))

@@ -34,7 +34,7 @@ def state_graph(adata: Data, *, ax: Axes | None = None) -> Axes:
     """
     graph = _store.load(adata, layout.STATE_GRAPH, StateGraph)
     placement = place(graph)
-    canvas = _Canvas(_style.axes(ax, (placement.size[0] + 0.2, placement.size[1] + 0.2)), graph, placement, ax is None)
+    canvas = _Canvas(_style.axes(ax, (placement.size[0] + 0.1, placement.size[1] + 0.2)), graph, placement, ax is None)
     colors = _style.state_colors(adata)
     for state, name in enumerate(graph.network.states):
         outline: dict[str, Any] = {"edgecolor": "black", "linewidth": 1.6} if state in graph.roots else {}
@@ -143,7 +143,9 @@ class _Canvas:
 
     def arrow_label(self, edge: int, label: str, ink: str) -> None:
         box = {"boxstyle": "round,pad=0.12", "facecolor": "white", "linewidth": 0}
-        self._write(self.placement.label_xy[edge], label, FONT_SIZE, color=ink, bbox=box, zorder=5)
+        across, down = np.abs(np.diff(self.placement.ends[edge], axis=0)[0])
+        lift = 0.095 * (down < 0.1 * across and not self.placement.bend[edge])  # a level line would read as a minus
+        self._write(self.placement.label_xy[edge] + (0, lift), label, FONT_SIZE, color=ink, bbox=box, zorder=5)
 
     def _write(self, xy: np.ndarray, label: str, size: float, **style: Any) -> Text:
         return self.ax.text(xy[0], xy[1], label, fontsize=size * self.zoom, ha="center", va="center", **style)
@@ -155,10 +157,11 @@ def _draw_rates(canvas: _Canvas, table: pd.DataFrame, shades: ScalarMappable, fa
     rates = {(row.source, row.target): (row.rate, row.supported) for row in table.itertuples()}
     for state, name in enumerate(network.states):
         rate, supported = rates[name, name]
+        value = f"{rate:+z.{digits}f}".replace("-", "−")
         if supported:
-            canvas.node(state, f"{_style.text(name)}\n{rate:+z.{digits}f}", shades.to_rgba(rate))
+            canvas.node(state, f"{_style.text(name)}\n{value}", shades.to_rgba(rate))
         else:
-            label = f"{_style.text(name)}\n({rate:+z.{digits}f})"
+            label = f"{_style.text(name)}\n({value})"
             canvas.node(state, label, "white", _style.GREY, edgecolor=_style.GREY, linestyle="--")
     for edge, pair in enumerate(zip(network.states[network.source], network.states[network.target], strict=True)):
         rate, supported = rates[pair]

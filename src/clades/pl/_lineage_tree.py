@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 
 from .. import _store
 from .._branching.tree import children
+from .._checks import counted
 from .._store import layout
 from .._types import Data, Seed
 from ..get._progeny import lineage_tree as tree_table
@@ -65,7 +66,7 @@ def lineage_tree(
     is_cut = (tree["event"] != "alive").sum() == max_events
     fitted = Fitted(adata, _store.params(adata, (layout.SIMULATION, key))["key"], arm)
     ax.set(yticks=[], title=fitted.title(fitted.groups(group)[0], fitted.arms[0], 44))
-    ax.set_xlabel(fitted.clock.axis + (f", first {max_events:,} events" if is_cut else ""))
+    ax.set_xlabel(fitted.clock.axis + (f", first {counted(max_events, 'event')}" if is_cut else ""))
     drawn = set(tree["state"])
     legend_below([ax], [(Line2D([], [], color=palette[s]), s) for s in fitted.states(None) if s in drawn])
     fitted.finish([ax])

@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator
+from scipy.optimize import isotonic_regression
 
 from .. import _store, get
-from .._checks import time_positions, whole_number
+from .._checks import counted, time_positions, whole_number
 from .._docs import documented
 from .._store import layout
 from .._store.experiments import meta_clone_key, stored_mixture
@@ -20,6 +21,8 @@ from ..get._described import states_in_order
 from . import _style
 from ._fitted import caution, group_labels
 from ._legend import legend_below
+
+MAX_LABELS = 32  # beside the heatmap
 
 
 @documented
@@ -58,9 +61,7 @@ def clone_heatmap(
     image = np.full((len(shown), len(columns)), np.nan)
     image[row[row >= 0], table["column"][row >= 0]] = table["cells"][row >= 0]
 
-    ax = _style.axes(
-        ax, (np.clip(2.2 + _style.label_room(labels.values()) + 0.11 * len(columns), _style.COLUMN, 22), 5)
-    )
+    ax = _style.axes(ax, (np.clip(2 + _style.label_room(labels.values()) + 0.11 * len(columns), _style.COLUMN, 22), 5))
     norm = LogNorm(min(np.nanmin(image), 1), max(np.nanmax(image), 2))
     extent = (0, len(columns), len(shown), 0)
     drawn = ax.imshow(image, aspect="auto", interpolation="nearest", cmap=cmap, norm=norm, extent=extent)
@@ -71,8 +72,11 @@ def clone_heatmap(
     tops, colors = np.cumsum(sizes) - sizes, _style.colors(adata, groupby)
     ax.bar(-strip, sizes, width=0.8 * strip, bottom=tops, align="edge", color=[colors[group] for group in groups])
     ax.hlines(tops[1:], 0, len(columns), color=_style.GREY, linewidth=0.4)
-    roomy = _spaced(tops + sizes / 2, len(shown) / 34)
-    ax.set_yticks((tops + sizes / 2)[roomy], [_style.text(labels[group]) for group in groups[roomy]])
+    roomy = np.sort(np.argsort(-sizes, kind="stable")[:MAX_LABELS])
+    middles = (tops + sizes / 2)[roomy]
+    places = _spread(middles, len(shown) / MAX_LABELS, len(shown))
+    ax.plot([[-2 * strip] * len(places), [-strip] * len(places)], [places, middles], color=_style.GREY, linewidth=0.5)
+    ax.set_yticks(places, [_style.text(labels[group]) for group in groups[roomy]])
 
     bounds = np.searchsorted(columns // len(states), np.arange(len(times) + 1))
     ax.vlines(bounds[1:-1], 0, len(shown), color="black", linewidth=0.6)
@@ -85,8 +89,8 @@ def clone_heatmap(
     ax.tick_params(length=0)
     ax.spines["left"].set_visible(False)
     sample = f"{len(shown):,} of " if len(shown) < len(clones) else ""
-    ax.set(xlim=(-strip, len(columns)), ylim=(len(shown), 0))
-    ax.set_ylabel(f"{sample}{len(clones):,} clones, by {_group_name(groupby)}")
+    ax.set(xlim=(-2 * strip, len(columns)), ylim=(len(shown), 0))
+    ax.set_ylabel(f"{sample}{counted(len(clones), 'clone')}, by {_group_name(groupby)}")
     _note_starts(adata, groupby, ax)
     return ax
 
@@ -202,10 +206,7 @@ def _group_name(groupby: str) -> str:
     return "meta-clone" if groupby == layout.META_CLONE else _style.text(groupby)
 
 
-def _spaced(places: np.ndarray, gap: float) -> list[int]:
-    """Which of these ascending places can take a label, with ``gap`` between labels."""
-    kept = [0]
-    for i, place in enumerate(places):
-        if place - places[kept[-1]] >= gap:
-            kept.append(i)
-    return kept
+def _spread(places: np.ndarray, gap: float, end: float) -> np.ndarray:
+    """The nearest places to these ascending ones that are ``gap`` apart, between 0 and ``end``."""
+    steps = gap * (np.arange(len(places)) + 0.5)
+    return isotonic_regression(places - steps).x.clip(0, max(end - gap * len(places), 0)) + steps

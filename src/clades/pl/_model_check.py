@@ -87,13 +87,14 @@ def _fates(ax: Axes, table: pd.DataFrame, fitted: Fitted) -> str:
     fill = [colors[group] for group in rows["group"]]
     ax.scatter(rows["observed"], rows["simulated"], 9, fill, marker="D", linewidths=0, clip_on=False)
     missed = rows[rows["missed"]].assign(gap=lambda one: (one["observed"] - one["simulated"]).abs())
-    named: list[float] = []
-    for row in missed.nlargest(MAX_NAMED_MISSES, "gap").itertuples():
-        if all(abs(row.simulated - height) > 0.06 for height in named):
-            named.append(row.simulated)
-            side, align = (4, "left") if row.observed < 0.6 else (-4, "right")
-            place: dict[str, Any] = {"xytext": (side, 0), "textcoords": "offset points", "ha": align, "va": "center"}
-            ax.annotate(_style.text(row.states), (row.observed, row.simulated), **place)
+    clear = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
+    worst = missed.nlargest(MAX_NAMED_MISSES, "gap").sort_values("simulated", ascending=False)
+    for is_above, part in worst.groupby(worst["simulated"] > worst["observed"]):  # names go in the empty corners
+        for i, row in enumerate(part.itertuples()):
+            corner = (0.04, 0.95 - 0.09 * i) if is_above else (0.98, 0.05 + 0.09 * (len(part) - 1 - i))
+            line = {"arrowstyle": "-", "color": _style.GREY, "linewidth": 0.4, "relpos": (is_above, 0.5), "shrinkB": 1}
+            name, side = _style.text(_style.shortened(row.states, 18)), "left" if is_above else "right"
+            ax.annotate(name, (row.observed, row.simulated), corner, ha=side, va="center", arrowprops=line, bbox=clear)
     ax.set(xlim=(0, 1), ylim=(0, 1), xlabel="Real clones", ylabel="Simulated clones")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_ticks([0, 0.5, 1], ["0", "50%", "100%"])

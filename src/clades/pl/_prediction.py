@@ -14,6 +14,7 @@ from .._docs import documented
 from .._types import Data
 from . import _style
 from ._embedding import embedding, without_frames
+from ._legend import legend_below
 
 # The label, colour and dashes of each model.
 MODELS = {
@@ -48,7 +49,7 @@ def fate_roc(adata: Data, *, fate: str | None = None, key: str = "default", ax: 
         x, y, _ = roc_curve(tables[model]["observed"], tables[model]["probability"])
         ax.plot(x, y, color=color, ls=dashes, lw=1.4, zorder=9 - order, label=f"{label} ({auc(x, y):.2f})")
     ax.set(xlabel="False positive rate", ylabel="True positive rate", title=_style.title(fate, 34), aspect="equal")
-    ax.legend(title="AUROC", loc="lower right")
+    legend_below([ax], list(zip(*ax.get_legend_handles_labels(), strict=True)), "AUROC")
     return ax
 
 
@@ -189,7 +190,9 @@ def predicted_expression(
         metrics = get.expression_metrics(adata, by_state=state is not None, key=key)
         metrics = metrics if state is None else metrics[metrics["state"] == str(state).strip()]
         r2 = metrics[metrics["metric"] == "mean_r2"].set_index("model")["value"]
-        note += f"\nMean of the time: {r2['time_mean']:.3f}\nNearest time: {r2['nearest_time']:.3f}"
+        note += (
+            f"\nGuessing this time's mean: {r2['time_mean']:.3f}\nGuessing the nearest time: {r2['nearest_time']:.3f}"
+        )
     ax.text(0.03, 0.97, note, transform=ax.transAxes, va="top")
     what = "mean expression" if gene is None else _style.text(gene)
     title = _style.Clock.of(adata).at(table["time"].iloc[0]).capitalize() + (

@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import Normalize, PowerNorm
+from matplotlib.ticker import MaxNLocator
 
 from . import _style
 from ._fitted import UNSUPPORTED, Fitted, Row, rate_name, reach
@@ -38,9 +40,11 @@ def draw_rate_matrix(
         image = np.full((len(rows), len(columns)), np.nan)
         image[row[kind & supported], column[kind & supported]] = table["rate"][kind & supported]
         limit = reach(table[kind])
-        drawn = ax.imshow(image, cmap=colors, vmin=low * limit, vmax=limit, aspect="auto", interpolation="nearest")
+        norm = Normalize(-limit, limit) if low else PowerNorm(0.5, 0, limit)  # so that rare fates show too
+        drawn = ax.imshow(image, cmap=colors, norm=norm, aspect="auto", interpolation="nearest")
         thickness = 0.13 * ax.figure.dpi / ax.bbox.width
         bar = ax.figure.colorbar(drawn, cax=ax.inset_axes((1 + thickness, bar_bottom, thickness, 0.45)))
+        bar.set_ticks(MaxNLocator(4, symmetric=bool(low)))
         bar.set_label(f"{name.replace('e net', 'e')}\n{fitted.clock.per}", fontsize=_style.SMALL)
     ax.scatter(column[~supported], row[~supported], marker="x", s=12, color=_style.GREY, linewidths=0.6)
     ax.set_xticks(range(len(columns)), [_style.text(name) for name in columns], rotation=90)

@@ -177,7 +177,7 @@ def trajectories(
     table = fitted.table(get.counts if has_bands else counts_alone, times=fitted.curve_times())
     table = table[table["state"].isin(shown)].assign(sample=lambda rows: rows.get("sample", ""))
     markers = {name: SAMPLE_MARKERS[i % len(SAMPLE_MARKERS)] for i, name in enumerate(table["sample"].unique())}
-    rates = fitted.table(get.rates)
+    rates = fitted.sampled_rates
     backed = set(rates.loc[rates["supported"], ["group", "source"]].itertuples(index=False, name=None))
     colors, ncols = fitted.state_colors(), fitted.columns(len(chosen))
     axes = _style.panels(len(chosen), ax, size=(_style.panel_width(ncols), 1.7 if ncols > 2 else 2.2), ncols=ncols)

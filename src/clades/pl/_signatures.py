@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
+from matplotlib.patches import Patch
 
 from .. import _store
 from .._checks import as_list, positions, whole_number
@@ -17,6 +18,7 @@ from ..get._signatures import ranked_genes, signature_expression
 from . import _style
 from ._fates import label_groups
 from ._fitted import group_labels
+from ._legend import legend_below
 
 MAX_GENES = 60
 VIOLIN_CELLS = 2_000  # of a larger group, this many quantiles give the outline
@@ -55,11 +57,19 @@ def volcano(
         ax.scatter(rows["x"], rows["y"], s=12, color=color or "0.35", linewidths=0, label=label)
     ax.axvline(0, color=_style.GREY, linewidth=0.6, zorder=0)
     reach, top = max(table["x"].abs().max(), 0.1), max(table["y"].max(), 2) * 1.08
-    ax.set(xlim=(-1.45 * reach, 1.45 * reach), ylim=(0, top), xlabel="log2 fold change", ylabel="−log10 p")
+    room = min(0.04 + 0.06 * max(map(len, named["gene"]), default=0) * ax.figure.dpi / (0.5 * ax.bbox.width), 0.6)
+    limit = max(1.08 * reach, (np.abs(named["x"].to_numpy()).max(initial=0) + 0.08 * reach) / (1 - room))
+    ax.set(xlim=(-limit, limit), ylim=(0, top), xlabel="log2 fold change", ylabel="−log10 p")
     _name_points(ax, named, reach, top)
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2, columnspacing=0.5, handletextpad=0)
-    where = f"{_style.text(result.selection.state)}, {_style.Clock.of(adata).at(result.selection.time)}"
-    ax.set_title(f"{_style.text(group)} against {_style.text(reference)} ({where})")
+    where = f"{result.selection.state}, {_style.Clock.of(adata).at(result.selection.time)}"
+    labels = (
+        group_labels(adata, result.selection.groupby, [group, reference]) if result.selection.outcome is None else {}
+    )
+    ax.set_title(
+        _style.title(f"{labels.get(group, group)} against {labels.get(reference, reference)}", 44)
+        + f"\n{_style.text(where)}"
+    )
     return ax
 
 
@@ -79,12 +89,16 @@ def violin(
         raise ValueError(f"This plot shows from 1 to {MAX_GENES} genes, not {len(genes)}.")
     table, colors = signature_expression(adata, genes, key=key), _group_colors(adata, result)
     shown = [group for group in colors if group in set(table["group"].unique())]
-    shown = list(group_labels(adata, result.selection.groupby, shown))
+    labels = {group: group for group in shown}
+    labels = group_labels(adata, result.selection.groupby, shown) if result.selection.outcome is None else labels
+    shown = list(labels)
     if groups is not None:
         shown = [shown[i] for i in positions("group", groups, shown)]
     elif result.reference is not None:
         shown = [*result.groups, result.reference]
-    panels = _style.panels(len(genes), ax, size=(max(1.55, 0.25 * len(shown) + 0.5), 1.9))
+    width = max(1.55, 0.2 * len(shown) + 0.5)
+    ncols = _style.balanced(len(genes), max(int((_style.PAGE - 0.99) / width), 1))
+    panels = _style.panels(len(genes), ax, size=(width, 1.9), ncols=ncols)
     jitter = np.random.default_rng(0)
     for panel, gene in zip(panels, genes, strict=True):
         of_gene = table[table["gene"] == gene]
@@ -102,6 +116,8 @@ def violin(
         label_groups(panel, shown)
         panel.set_title(_style.text(gene), style="italic")
     panels[0].set_ylabel("Expression (log1p)")
+    if described := [group for group in shown if labels.get(group, group) != group]:
+        legend_below(panels, [(Patch(color=colors[group], alpha=0.6), labels[group]) for group in described])
     return panels[0].figure
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import textwrap
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import wraps
@@ -18,8 +18,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
 from .. import _store
+from .._checks import counted
 from .._clones.labels import BACKGROUND, as_text, encode
 from .._store import layout
+from .._store.fits import subsets_welcome
 from .._types import Data
 
 GREY = "#8c8c8c"
@@ -32,6 +34,7 @@ _SCHEME: Any = {
     **dict.fromkeys(["axes.labelsize", "legend.title_fontsize", "figure.labelsize"], NORMAL),
     **dict.fromkeys(["axes.titlesize", "figure.titlesize"], LARGE),
     "axes.grid": False,
+    "axes.titley": 1.0,  # finding a title's place measures every tick label anew
     "legend.frameon": False,
 }
 _EDITABLE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}
@@ -62,7 +65,8 @@ def styled(plot: Callable[..., Any]) -> Callable[..., Any]:
         before = {name: plt.rcParams[name] for name in _SCHEME}
         plt.rcParams.update(_SCHEME)
         try:
-            return plot(*args, **options)
+            with subsets_welcome():
+                return plot(*args, **options)
         finally:
             plt.rcParams.update(before)
 
@@ -91,7 +95,9 @@ def panels(
     if ax is not None:
         given = [ax] if isinstance(ax, Axes) else list(getattr(ax, "flat", ax))
         if len(given) < n:
-            raise ValueError(f"This plot has {n} panels, but `ax` holds {len(given)}. Pass more axes, or select fewer.")
+            raise ValueError(
+                f"This plot has {counted(n, 'panel')}, but `ax` holds {len(given)}. Pass more axes, or select fewer."
+            )
         return [axes(one) for one in given[:n]]
     ncols = min(n, ncols)
     nrows = -(-n // ncols)
@@ -105,10 +111,14 @@ def panels(
 def row_panels(n: int, labels: Sequence[str], ax: Any = None, **shared: Any) -> tuple[list[Axes], int]:
     """``n`` panels with a row for each label, as many side by side as fit on a page; and that number."""
     margin = 0.3 + 0.058 * max(map(len, labels))
-    ncols = balanced(n, max(int((PAGE - margin) / 1.15), 1))
+    ncols = balanced(n, max(int((PAGE - margin) / (1.15 if len(labels) < 14 else 1)), 1))
     width = np.clip(margin + 1.7 * ncols, COLUMN, PAGE)
     made = panels(
-        n, ax, size=((width - 1) / ncols, 0.4 + 0.14 * len(labels) + 0.4 * (n <= ncols)), ncols=ncols, **shared
+        n,
+        ax,
+        size=((width - 1) / ncols, 0.4 + (0.14 if len(labels) < 14 else 0.122) * len(labels) + 0.4 * (n <= ncols)),
+        ncols=ncols,
+        **shared,
     )
     for i, panel in enumerate(made):
         is_named = ax is not None or i % ncols == 0
@@ -158,8 +168,17 @@ def text(label: Any) -> str:
 
 
 def title(label: Any, width: int = 26) -> str:
-    """A user's label as ``text``, in lines that fit above a panel."""
-    return text("\n".join(textwrap.wrap(str(label), width, break_long_words=False)))
+    """A user's label as ``text``, in lines that fit above a panel. They break between its parts, where they can."""
+    pieces = [str(label)]
+    for seam in (r"(?<=[→,] )|(?= \()", r"(?<=[a-z]/)", r"(?<= )", r"(?<=/)"):
+        pieces = [part for one in pieces for part in (re.split(seam, one) if len(one.strip()) > width else [one])]
+    lines = pieces[:1]
+    for piece in pieces[1:]:
+        if len((lines[-1] + piece).strip()) <= width:
+            lines[-1] += piece
+        else:
+            lines.append(piece)
+    return text("\n".join(line.strip() for line in lines if line.strip()))
 
 
 def plain_numbers(*logarithmic: Axis) -> None:

@@ -34,7 +34,8 @@ def turnover(
     """Division (to the right), death (to the left) and net growth (a dot) of each group, in a panel for each state.
 
     Bars are hollow where the prior, and not the data, decides how net growth is split; the dot still holds there.
-    Whiskers appear after a bootstrap. The arms of a split culture stand one under another in each group.
+    Whiskers appear after a bootstrap. The arms of a split culture stand one under another in each group. Without
+    scale factors only relative growth is known, so there are no bars.
 
     Parameters
     ----------
@@ -60,7 +61,7 @@ def turnover(
         shown = [state for state in shown if state in set(table["state"][table["supported"]])] or shown
     axes, ncols = _style.row_panels(len(shown), [fitted.label(*row) for row in rows], ax, sharex=True)
     for i, (panel, state) in enumerate(zip(axes, shown, strict=True)):
-        _draw(panel, table[table["state"] == state].set_index(["group", "arm"]).loc[rows])
+        _draw(panel, table[table["state"] == state].set_index(["group", "arm"]).loc[rows], not fitted.fit.relative)
         panel.set_title(_style.title(state, 18), fontsize=_style.NORMAL)
         if i >= len(shown) - ncols:
             panel.tick_params(labelbottom=True)
@@ -74,6 +75,8 @@ def turnover(
     ]
     if fitted.fit.types is None:
         entries[2] = entries[2][0], "the least that growth allows"
+    if fitted.fit.relative:
+        entries, when = entries[3:], f"{when}. Division and death need scale factors."
     legend_below(axes, entries, when[0].upper() + when[1:])
     return fitted.finish(axes)
 
@@ -86,12 +89,12 @@ def mean_turnover(fitted: Fitted, time: Any) -> tuple[pd.DataFrame, str]:
     return fitted.averaged(rates.merge(split, on=["group", "arm", "time", "state"]), ["state"], times)
 
 
-def _draw(ax: Axes, rows: pd.DataFrame) -> None:
+def _draw(ax: Axes, rows: pd.DataFrame, has_bars: bool) -> None:
     y, backed = np.arange(len(rows)), rows["supported"].to_numpy()
     ax.axvline(0, color=_style.GREY, linewidth=0.6)
     ax.plot(0 * y[~backed], y[~backed], "x", color=_style.GREY, markersize=3, markeredgewidth=0.6)
     rows, y = rows[backed], y[backed]
-    for name, sign, color in (("division", 1, DIVISION), ("death", -1, DEATH)):
+    for name, sign, color in (("division", 1, DIVISION), ("death", -1, DEATH)) if has_bars else ():
         known = (rows["known"] == 1).to_numpy()
         fill = [color if one else "white" for one in known]
         ax.barh(y, sign * rows[name], 0.66, color=fill, edgecolor=color, linewidth=0.7)

@@ -49,7 +49,8 @@ def rate_distribution(
         ax.hist(draws["rate"][(draws["group"] == row.group) & (draws["arm"] == row.arm)], bins, color=color, alpha=0.45)
         for value, style in ((row.rate, "-"), (row.ci_low, "--"), (row.ci_high, "--")):
             ax.axvline(value, color=color, linestyle=style, linewidth=1)
-        entries.append((Patch(color=color, alpha=0.6), fitted.label(row.group, row.arm)))
+        thin = "" if row.supported else f" ({UNSUPPORTED})"
+        entries.append((Patch(color=color, alpha=0.6), fitted.label(row.group, row.arm) + thin))
     ax.set(xlabel=_axis_label(fitted, first), ylabel="Bootstrap replicates", title=_title(fitted, first, 44))
     legend_below([ax], entries)
     fitted.finish([ax])
@@ -72,14 +73,18 @@ def forest(
     """
     fitted = Fitted(adata, key, arm)
     rows = _one_rate(fitted, source, target, None, time)
-    ax, palette = axes(ax, (COLUMN, 1.1 + 0.18 * len(rows))), fitted.group_colors()
+    labels = [title(fitted.label(group, name), 30) for group, name in zip(rows["group"], rows["arm"], strict=True)]
+    pitch = 0.24 if any("\n" in label for label in labels) else 0.18
+    ax, palette = axes(ax, (COLUMN, 1.1 + pitch * len(rows))), fitted.group_colors()
     for y, row in enumerate(rows.itertuples()):
         color = palette[row.group]
         ax.plot([row.ci_low, row.ci_high], [y, y], color=color, alpha=1 if row.supported else 0.4)
         ax.plot(row.rate, y, "o", color=color, markersize=4, markerfacecolor=color if row.supported else "white")
     ax.axvline(0, color=FAINT, zorder=0)
-    ax.set_yticks(range(len(rows)), [text(fitted.label(row.group, row.arm)) for row in rows.itertuples()])
-    ax.set(xlabel=_axis_label(fitted, rows.iloc[0]), title=_title(fitted, rows.iloc[0]), ylim=(len(rows) - 0.5, -0.5))
+    ax.set_yticks(range(len(rows)), labels)
+    ax.set(
+        xlabel=_axis_label(fitted, rows.iloc[0]), title=_title(fitted, rows.iloc[0], 22), ylim=(len(rows) - 0.5, -0.5)
+    )
     if not rows["supported"].all():
         legend_below([ax], [(Line2D([], [], color=GREY, marker="o", markersize=4, mfc="white", ls=""), UNSUPPORTED)])
     fitted.finish([ax])
@@ -152,7 +157,9 @@ def comparisons(
     ax.plot(column + 0.5, row + 0.5, **dot)  # a small difference is too pale to see
     if table["called"].any():
         ax.figure.colorbar(mesh, ax=ax, shrink=0.7, label=f"First less second,\n{fitted.clock.per}")
-    ax.set_xticks(np.arange(len(pairs)) + 0.5, [text(pair) for pair in pairs], rotation=90)
+    ax.set_xticks(np.arange(len(pairs)) + 0.5, [text(pair) for pair in pairs], rotation=0 if len(pairs) == 1 else 90)
+    if len(pairs) < len(smallest):
+        ax.set_xlabel(f"The {len(pairs)} of {len(smallest)} pairs with the smallest p-values")
     ax.set_yticks(np.arange(len(names)) + 0.5, [text(name) for name in names])
     ax.set(ylim=(len(names), 0), title=f"{when.capitalize()}: {table['called'].sum()} called")
     entries: list[tuple[Any, str]] = [(Line2D([], [], **dot), "called"), (Patch(color=TESTED), "not called")]

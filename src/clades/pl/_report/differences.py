@@ -7,11 +7,12 @@ from collections.abc import Iterator
 import pandas as pd
 
 from ... import _store, get, pl
+from ..._checks import counted
 from ..._clones.labels import BACKGROUND
 from ..._store import layout
 from .._fitted import Fitted, rate_name
 from .._turnover import mean_turnover
-from .page import Block, Note, Picture, Section, Table, counted, series
+from .page import TINY, Block, Note, Picture, Section, Table, series
 
 MAX_NAMED = 3
 MAX_GROUPS = 8
@@ -71,7 +72,8 @@ def _overall_answer(fitted: Fitted) -> Iterator[str]:
     }
     for question, (differ, pval) in overall_tests(fitted).items():
         if question in claims:
-            yield claims[question].format("differ" if differ else "are not shown to differ") + f" (p = {pval:.2g})."
+            p = f"p < {TINY}" if pval < TINY else f"p = {pval:.2g}"
+            yield claims[question].format("differ" if differ else "are not shown to differ") + f" ({p})."
 
 
 def _groups_found(fitted: Fitted, table: pd.DataFrame, over_time: bool) -> Iterator[str]:

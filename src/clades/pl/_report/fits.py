@@ -7,9 +7,11 @@ from collections.abc import Iterator
 import pandas as pd
 
 from ... import _store, get, pl
+from ..._checks import counted
 from ..._clones.labels import BACKGROUND
 from ..._rates.fit import MIN_SUPPORT
 from ..._store import layout
+from .._commitment import with_a_choice
 from .._fitted import Fitted, rate_name
 from .page import Block, Note, Picture, Section, Table
 
@@ -31,6 +33,8 @@ def sections(fitted: Fitted) -> Iterator[Section]:
             else "No fates were simulated. cl.tl.simulate adds each group's fates, and each cell's."
         )
         yield Section("Fates", [Note(reason)], fitted.key)
+    if states := with_a_choice(fitted):
+        yield Section("Commitment", list(_commitment(fitted, states)), fitted.key)
     yield Section("Rates", list(_rates(fitted)), fitted.key)
     yield Section("Fit", list(_fit(fitted)), fitted.key)
 
@@ -39,6 +43,26 @@ def simulations(fitted: Fitted) -> list[str]:
     """The keys of the simulations that rest on this fit."""
     stored = _store.keys(fitted.adata, layout.SIMULATION)
     return [key for key in stored if _store.params(fitted.adata, (layout.SIMULATION, key))["key"] == fitted.key]
+
+
+def _commitment(fitted: Fitted, states: list[str]) -> Iterator[Block]:
+    adata, key = fitted.adata, fitted.key
+    cells = pd.Series(fitted.fit.observed[-1].sum(axis=0), fitted.fit.network.states)[states]
+    kept = cells.nlargest(max(MAX_STATE_PANELS // len(fitted.arms), 1)).index
+    yield Note(
+        "When is fate decided? A progenitor counts as committed to the fewest fates in which 90% of its lines of "
+        "descent will end, under the rates of its type. A choice that no clone reveals is missed, so cells may be "
+        "more committed than this."
+    )
+    caption = "The fates to which the cells of each progenitor state are committed, in all groups together."
+    caption += f" The {len(kept)} largest states are shown." if len(kept) < len(cells) else ""
+    states = [state for state in states if state in kept]
+    yield Picture(pl.commitment, adata, caption, states=states, by_fate=True, key=key)
+    table = get.commitment(adata, key=key).query("group == @BACKGROUND and state in @states")
+    yield Table(
+        "Shares that are committed to one fate, two or more",
+        table.drop(columns=["group", "description"], errors="ignore"),
+    )
 
 
 def _fit(fitted: Fitted) -> Iterator[Block]:
@@ -60,7 +84,7 @@ def _fit(fitted: Fitted) -> Iterator[Block]:
 
 def _rates(fitted: Fitted) -> Iterator[Block]:
     adata, key, growth = fitted.adata, fitted.key, fitted.growth.lower()
-    rates, (groups, which) = fitted.table(get.rates), _largest_groups(fitted, MAX_GROUP_ROWS)
+    rates, (groups, which) = fitted.sampled_rates, _largest_groups(fitted, MAX_GROUP_ROWS)
     yield Note(
         f"Rates are per cell and {fitted.clock.per}: differentiation along each edge, and {growth} in each state. "
         f"A value in square brackets rests on fewer than {MIN_SUPPORT} sequenced cells, and should not be interpreted."
@@ -127,8 +151,9 @@ def _fates(fitted: Fitted, key: str) -> Iterator[Block]:
         caption = f"The share of each group's clones that have each fate, among the clones that were seen.{which}"
         yield Picture(pl.realisation, adata, caption, **shown)
     caption = (
-        f"The chance that any founder, seen or not, ever holds {params['min_cells']:,} cells of a fate at once, from "
-        f"{params['n_trials']:,} simulated clones. It cannot be checked against the real clones.{which}"
+        f"The chance that any founder, seen or not, ever holds {counted(params['min_cells'], 'cell')} of a fate at "
+        f"once, from {counted(params['n_trials'], 'simulated clone')}. "
+        f"It cannot be checked against the real clones.{which}"
     )
     yield Picture(pl.realisation, adata, caption, among="founders", **shown)
     if fitted.fit.network.n_edges:
@@ -137,7 +162,10 @@ def _fates(fitted: Fitted, key: str) -> Iterator[Block]:
         first = _store.lineage(adata).times[0]
         caption = f"What the progenitors of {fitted.clock.at(first)} are expected to become. Other cells are grey."
         yield Picture(pl.fate_probabilities, adata, caption, time=first, key=key)
-        yield Table("Potency of each group", get.potency(adata, key=key))
+        yield Table(
+            f"Potency of each group, counting fates that reach {counted(params['min_cells'], 'cell')}",
+            get.potency(adata, key=key),
+        )
     yield Table("Fates, divisions and arrival times", fates)
 
 

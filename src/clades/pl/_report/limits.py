@@ -8,14 +8,16 @@ from dataclasses import replace
 import numpy as np
 
 from ... import _store, get
+from ..._checks import counted
 from ..._clones.lineage import Lineage
 from ..._rates.fit import FIRM, MIN_SUPPORT
 from ..._store import layout
 from ..._types import Data
-from .._fitted import Fitted, named
+from ...get._described import named
+from .._fitted import Fitted
 from .differences import overall_tests
 from .fits import simulations
-from .page import Block, Note, Section, Table, counted, series
+from .page import Block, Note, Section, Table, series
 
 POOR_RECOVERY = 50  # percent
 
@@ -117,15 +119,15 @@ def _of_mixture(fitted: Fitted) -> Iterator[Note]:
 
 
 def _of_rates(fitted: Fitted) -> Iterator[Block]:
-    rates = get.rates(fitted.adata, key=fitted.key)
+    rates = fitted.sampled_rates.drop(columns=["arm"] * (fitted.fit.data.arms is None))
     if len(thin := rates[~rates["supported"]]):
         yield Note(
             f"Fewer than {MIN_SUPPORT} cells of their source state were sequenced in that group at that time. Such "
             "values mostly reflect the other times and groups. They are grey, dotted or in square brackets above.",
-            f"{len(thin):,} of {len(rates):,} rates rest on too few cells",
+            f"There are too few cells for {len(thin):,} of {counted(len(rates), 'rate')}",
         )
         by = thin.rename(columns={"source": "state"}).groupby(
-            [*thin.columns.intersection(["group", "arm"]), "state"], sort=False
+            [*thin.columns.intersection(["group", "description", "arm"]), "state"], sort=False
         )
         yield Table("States with too few cells", by["time"].agg(lambda t: series(t.unique())).reset_index(name="times"))
     if "ci_low" not in rates:
@@ -135,7 +137,7 @@ def _of_rates(fitted: Fitted) -> Iterator[Block]:
     if undecided := ((backed["ci_low"] <= 0) & (backed["ci_high"] >= 0)).sum():
         yield Note(
             "For these, the data do not show that the edge is used, or whether growth is above or below zero.",
-            f"{undecided:,} of {len(backed):,} supported rates could be zero",
+            f"{undecided:,} of {counted(len(backed), 'supported rate')} could be zero",
         )
     if failed := get.convergence(fitted.adata, key=fitted.key)["failed_replicates"].max():
         yield Note("They are left out of the intervals.", f"{counted(failed, 'bootstrap replicate')} did not converge")

@@ -9,6 +9,7 @@ from importlib.metadata import version
 import pandas as pd
 
 from ... import __version__, _store, get
+from ..._checks import counted
 from ..._clones.lineage import Lineage
 from ..._rates.fit import MIN_SUPPORT
 from ..._store import layout
@@ -16,7 +17,7 @@ from ..._store.experiments import stored_mixture
 from ..._types import Data
 from .._fitted import Fitted
 from .fits import simulations
-from .page import Block, Note, Section, Table, counted, series
+from .page import Block, Note, Section, Table, series
 
 LIBRARIES = ("anndata", "numpy", "scipy", "numba", "pandas")
 MODES = {
@@ -63,10 +64,11 @@ def _of_data(adata: Data, cells: Lineage) -> Iterator[str]:
         used = get.params(adata, "meta_clones")
         transformed = "" if used["transform"] == "none" else f"{used['transform']}-transformed "
         yield (
-            f"Clones of at least {used['min_cells']} cells were grouped by {transformed}counts per time and state "
-            f"(up to {used['n_pcs']} principal components, {used['n_neighbors']} neighbours, Leiden clustering at "
-            f"resolution {used['resolution']:g}) into {len(get.meta_clones(adata))} meta-clones of at least "
-            f"{used['min_clones']} clones."
+            f"Clones of at least {counted(used['min_cells'], 'cell')} were grouped by {transformed}counts per time and "
+            f"state (up to {used['n_pcs']} principal components, {used['n_neighbors']} neighbours, Leiden "
+            f"clustering at resolution {used['resolution']:g}) "
+            f"into {counted(len(get.meta_clones(adata)), 'meta-clone')} of at least "
+            f"{counted(used['min_clones'], 'clone')}."
         )
     if _store.exists(adata, layout.STATE_GRAPH) and (n_edges := len(get.state_graph(adata))):
         origin = "proposed from the data" if get.params(adata, "state_graph")["edges"] is None else "given in advance"
@@ -146,9 +148,9 @@ def _of_fit(fitted: Fitted) -> Iterator[str]:
     for name in simulations(fitted):
         used = get.params(adata, "simulate", key=name)
         yield (
-            f"Fates come from {used['n_trials']:,} stochastic simulations per group, from one cell of "
+            f"Fates come from {counted(used['n_trials'], 'stochastic simulation')} per group, from one cell of "
             f"{series(used['start'])} to {fitted.clock.at(used['end_time'])}; a state counted as realised at "
-            f"{used['min_cells']} cells."
+            f"{counted(used['min_cells'], 'cell')}."
         )
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ... import _store, get, pl
+from ..._checks import counted
 from ..._clones.lineage import Lineage
 from ..._store import layout
 from ..._types import Data
 from .._fitted import Fitted
-from .page import Block, Note, Picture, Section, Table, counted
+from .page import Block, Note, Picture, Section, Table
 
 
 def numbers(cells: Lineage) -> dict[str, str]:
@@ -34,6 +35,7 @@ def quality(adata: Data, cells: Lineage) -> Section:
         Picture(pl.clone_sizes, adata, "How many clones reach each size."),
         Picture(pl.clone_overlap, adata, "Clones that two times share. These link early cells to their fates."),
         Picture(pl.diversity, adata, "Clones expected at an equal depth of sequencing."),
+        Picture(pl.clones_over_time, adata, "The largest clones, as shares of the barcoded cells."),
         Table("Clones at each time", get.diversity(adata)),
         Table("Barcoded cells at each time", get.barcoding(adata, by_state=False)),
     ]
@@ -46,7 +48,7 @@ def meta_clones(adata: Data, fits: list[Fitted]) -> Iterator[Section]:
     """A section for each stored set of meta-clones. Those without a fit are the findings so far."""
     for key in _store.keys(adata, layout.META_CLONES):
         table, column = get.meta_clones(adata, key=key), layout.keyed(layout.META_CLONE, key)
-        lead = f"{table['clones'].sum():,} clones fall into {counted(len(table), 'meta-clone')}"
+        lead = f"{counted(table['clones'].sum(), 'clone', 'fall')} into {counted(len(table), 'meta-clone')}"
         if "weight" in table:
             note = (
                 f"{lead}. Each clone is put in its likeliest type, and certainty is the mean probability of that. "
@@ -57,6 +59,8 @@ def meta_clones(adata: Data, fits: list[Fitted]) -> Iterator[Section]:
                 f"{lead}: groups that made similar numbers of cells of each state at each time. A stability near 1 "
                 "marks a group of its own, and a low one a cut through a continuum."
             )
+        if "weight" in table and (unplaced := int((_store.lineage(adata).counts().sizes == 0).sum())):
+            note += f" {counted(unplaced, 'other clone', 'have')} no cell with both a time and a state."
         found = [f"{lead}: {'; '.join(table.nlargest(12, 'clones')['description'].unique())}."]
         blocks: list[Block] = [
             Note(note),

@@ -18,6 +18,7 @@ from ... import __version__
 from ..._parallel import progress
 from ..._store import layout
 from ..._types import Data
+from ...get._described import DESCRIBED
 
 DPI = 170
 MAX_PIXELS = 4000  # along a picture's longer side
@@ -42,6 +43,15 @@ class Table:
     data: pd.DataFrame
     folded: bool = True
     max_rows: int = MAX_ROWS
+
+    def __post_init__(self) -> None:
+        """A description stands beside its group, where a reader looks for it."""
+        names = list(self.data)
+        for group, words in DESCRIBED.items():
+            if group in names and words in names:
+                names.remove(words)
+                names.insert(names.index(group) + 1, words)
+        object.__setattr__(self, "data", self.data[names])
 
     def columns(self) -> list[tuple[str, bool]]:
         """Each column's heading, and whether it holds numbers."""
@@ -117,11 +127,6 @@ def shown(value: Any) -> str:
             return f"< {TINY}" if number > 0 else f"> −{TINY}"
         return f"{number:,.0f}" if number.is_integer() or abs(number) >= 100 else f"{number:.3g}"
     return str(value)
-
-
-def counted(n: float, noun: str) -> str:
-    """A number with its noun, as in "1 cell" and "2 cells"."""
-    return f"{n:,.0f} {noun}{'s' * bool(n != 1)}"
 
 
 def series(items: Any, limit: int = 12) -> str:

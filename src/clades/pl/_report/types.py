@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 import pandas as pd
 
 from ... import get, pl
 from ..._branching.checking import fate_shares
+from ..._checks import counted
 from ..._clones.labels import BACKGROUND
 from ..._describing import fates_of
+from ...get._described import Order
 from ...get._model_check import MISS
-from .._clone_types import MAX_COLUMNS, draw_types
+from .._clone_types import draw_types, most_types
 from .._fitted import Fitted, rate_name
 from .._model_check import draw_check
-from .page import Block, Note, Picture, Section, Table, counted, series
+from .page import Block, Note, Picture, Section, Table, series
 
 MAX_LISTED = 12
-LEAST_LISTED = 0.1  # share of clones
+LEAST_LISTED = 0.1  # share of clones with a fate, or of cells in a state whose growth is named
 
 
 def kinds(fitted: Fitted) -> Section:
@@ -28,13 +31,17 @@ def kinds(fitted: Fitted) -> Section:
     )
     if fitted.fit.data.totals:
         caption = "Each column is one group, with its share of the founders and its rates on the state graph."
-    if len(fitted.words) > (most := max(MAX_COLUMNS // len(fitted.arms), 1)):
+    if len(fitted.words) > (most := most_types(fitted)):
         caption += f" The {most} largest are shown."
     note = (
         "Founders are the cells that were barcoded, whether or not their clones were seen. Fates are shares of "
         f"the {'cells' if fitted.fit.data.totals else 'clones'} that were seen. "
         f"Rates are {fitted.clock.per}, and are means over the sampled times with enough cells."
     )
+    if fitted.are_meta_clones and any(re.search(r", (early|late)\b", words) for words in fitted.words.values()):
+        note += " “Early” and “late” mean that the fates appear sooner or later than in other groups."
+    if fitted.fit.are_types and len(fitted.words) > 1:
+        note += " A stability near 1 means that other starts of the fit found the same type."
     blocks: list[Block] = [
         Table("What each makes, and how fast", _table(fitted), folded=False),
         Note(note),
@@ -72,10 +79,13 @@ def _table(fitted: Fitted) -> pd.DataFrame:
     if fit.data.totals:
         shares = (fit.observed.sum(axis=1) / fit.observed.sum(axis=(1, 2))[:, None])[None]
     rows, is_fate, by_group = [], fates_of(fit.graph), rates.groupby(["group", "arm"]).indices
+    none = f"each under {LEAST_LISTED:.0%}" if is_fate.any() else ""
     for group, arm in fitted.rows(list(fitted.words)):
         made = pd.Series(shares[fitted.arm_number(arm), list(fit.groups).index(group)], fit.network.states)[is_fate]
         own = rates.iloc[by_group.get((group, arm), [])]
         is_growth = own["source"] == own["target"]
+        cells = pd.Series(fit.observed[list(fit.groups).index(group)].sum(axis=0), fit.network.states)
+        is_common = own["source"].isin(cells.index[cells >= min(LEAST_LISTED * cells.sum(), cells.max())])
         rows.append(
             {
                 "meta-clone" if fitted.are_meta_clones else "group": group,
@@ -83,9 +93,9 @@ def _table(fitted: Fitted) -> pd.DataFrame:
                 "description": fitted.words[group] if fitted.are_meta_clones else "",
                 "founders": f"{weights[group]:.0%}",
                 "clones": clones[group],
-                "fates": ", ".join(f"{s} {p:.0%}" for s, p in made[made >= LEAST_LISTED].nlargest(4).items()),
+                "fates": ", ".join(f"{s} {p:.0%}" for s, p in made[made >= LEAST_LISTED].nlargest(4).items()) or none,
                 "fastest differentiation": _fastest(own[~is_growth]),
-                f"fastest {fitted.growth.lower()}": _fastest(own[is_growth]),
+                f"fastest {fitted.growth.lower()}": _fastest(own[is_growth & is_common]),
             }
         )
     table = pd.DataFrame(rows)
@@ -100,7 +110,7 @@ def _fastest(rates: pd.DataFrame) -> str:
     if rates.empty:
         return ""
     source, target, rate = rates.loc[rates["rate"].idxmax(), ["source", "target", "rate"]]
-    return f"{source if source == target else rate_name(source, target)} {rate:.2g}".replace(" -", " −")
+    return f"{source if source == target else rate_name(source, target)}: {rate:#.2g}".replace(" -", " −")
 
 
 def check(fitted: Fitted) -> Section:
@@ -120,6 +130,7 @@ def check(fitted: Fitted) -> Section:
         Picture(pl.model_check, fitted.adata, caption).through(lambda: draw_check(fitted, table)),
     ]
     shown = table.drop(columns=["arm"] * (fit.data.arms is None))
+    shown = Order.of_fit(fit).rows(shown, "arm group")
     if table["missed"].any():
         blocks.append(Table("Shares that the model misses", shown[shown["missed"]].drop(columns="missed")))
     blocks.append(
@@ -141,7 +152,7 @@ def _verdict(fitted: Fitted, table: pd.DataFrame) -> str:
     if worst["check"] == "size":
         what = f"at least {counted(worst['size'], 'cell')} at {fitted.clock.at(worst['time'])}"
     else:
-        what = worst["states"] if worst["check"] == "fate" else f"exactly these fates: {worst['states']}"
+        what = f"a cell of {worst['states']}" if worst["check"] == "fate" else f"exactly these fates: {worst['states']}"
     whose = "all clones" if worst["group"] == BACKGROUND else f"the clones of “{fitted.label(worst['group'])}”"
     lead = (
         f"reproduces the clones' {right}, but misses some {wrong}" if right else f"misses some of the clones' {wrong}"
