@@ -7,6 +7,7 @@ import argparse
 import resource
 import sys
 import time
+from functools import partial
 
 import anndata as ad
 import numpy as np
@@ -114,28 +115,50 @@ def priming(_):
             print(cl.get.perturbation_tests(adata).round(3).to_string())
 
 
-def branching_cells(n_cells, molecules, rng):
-    """Counts of 1,000 genes that pulse along a trajectory of six branches, and through a cell cycle."""
-    age, branch, phase = (
-        rng.random((n_cells, 1)),
-        rng.integers(6, size=n_cells),
-        rng.uniform(0, 2 * np.pi, (n_cells, 1)),
-    )
+def branching(n_cells, molecules, rng):
+    """Mean counts of 1,000 genes that pulse along a trajectory of six branches, and through a cell cycle."""
+    age, branch = rng.random((n_cells, 1)), rng.integers(6, size=n_cells)
+    phase = rng.uniform(0, 2 * np.pi, (n_cells, 1))
     pulse = np.exp(-0.5 * ((age - rng.random(1000)) / rng.uniform(0.05, 0.2, 1000)) ** 2)
     height = rng.normal(0, 1.5, 1000) + age * rng.normal(0, 2, (6, 1000))[branch]
     mean = np.exp(pulse * height + (rng.random(1000) < 0.2) * np.sin(phase + rng.uniform(0, 2 * np.pi, 1000)))
-    return ad.AnnData(rng.poisson(molecules * mean / mean.sum(axis=1, keepdims=True)).astype(np.float32))
+    return molecules * mean / mean.sum(axis=1, keepdims=True)
+
+
+def pulses(n_cells, rng):
+    """1,000 genes, each on for a hundredth of one trajectory."""
+    return 3 * np.exp(-0.5 * ((rng.random((n_cells, 1)) - rng.random(1000)) / rng.uniform(0.003, 0.01, 1000)) ** 2)
+
+
+def sheet(n_cells, n_dimensions, frequency, rng):
+    """1,000 genes that rise and fall across a square or a cube."""
+    angles = rng.uniform(-1, 1, (n_cells, n_dimensions)) @ rng.normal(0, frequency, (n_dimensions, 1000))
+    return 1.5 * np.sin(angles + rng.uniform(0, 2 * np.pi, 1000))
 
 
 def encoder(_):
-    """The autoencoder's error on held-out cells, as a share of PCA's."""
-    rng = np.random.default_rng(0)
-    cases = {f"5,000 cells of {n:,} molecules": branching_cells(5000, n, rng) for n in (2_000, 20_000, 200_000)}
-    cases["781 LARRY cells"] = ad.read_h5ad(DATA / "larry" / "larry_781_cells.h5ad")
-    for name, adata in cases.items():
+    """The autoencoder's error on held-out cells, as a share of PCA's, beside the share that is noise.
+
+    The noise is half the squared difference of two draws from the same means, less what the embedding can carry along.
+    """
+    rng = np.random.default_rng(1)
+    counts = {f"six branches, 5,000 cells of {n:,} molecules": branching(5000, n, rng) for n in (2000, 20_000, 200_000)}
+    counts["square, 5,000 cells, counts"] = np.exp(1.5 + sheet(5000, 2, 5, rng))
+    counts["cube, 20,000 cells, counts"] = np.exp(1.5 + sheet(20_000, 3, 4, rng))
+    gaussian = {"pulses, 1,000 cells": pulses(1000, rng), "cube, 1,000 cells": sheet(1000, 3, 4, rng)}
+    gaussian["finely folded cube, 5,000 cells"] = sheet(5000, 3, 7, rng)
+    for name, mean in (counts | gaussian).items():
+        x, again = (np.log1p(rng.poisson(mean)) if name in counts else rng.normal(mean, 0.2) for _ in range(2))
+        adata, noise = ad.AnnData(x.astype(np.float32)), np.square(x - again).mean() / 2
         for n_latent in (2, 8, 32):
-            cl.tl.encode(adata, n_latent=n_latent)
-            print(f"{name}, {n_latent} dimensions: {cl.get.encoder_metrics(adata)['ratio'].item():.2f}")
+            _, seconds, _ = timed_with_cpu(partial(cl.tl.encode, adata, n_latent=n_latent))
+            found = cl.get.encoder_metrics(adata).iloc[0]
+            floor = noise * (1 - n_latent / 1000) / found["pca_error"]
+            print(f"{name}, {n_latent} dimensions: {found['ratio']:.2f}, noise {floor:.2f}, {seconds:.1f} s")
+    adata = ad.read_h5ad(DATA / "larry" / "larry_781_cells.h5ad")
+    for n_latent in (2, 8, 32):
+        cl.tl.encode(adata, n_latent=n_latent)
+        print(f"781 LARRY cells, {n_latent} dimensions: {cl.get.encoder_metrics(adata)['ratio'].item():.2f}")
 
 
 def speed(arguments):

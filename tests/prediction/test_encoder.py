@@ -32,6 +32,16 @@ def test_the_autoencoder_beats_pca_on_curved_expression():
     assert error(old.obsm["X_clades"], new.obsm["X_clades"]) < 0.8 * error(linear[:2000], linear[2000:])
 
 
+def test_the_default_encoder_learns_folds_that_span_hundreds_of_components():
+    rng = np.random.default_rng(0)
+    waves = np.sin(rng.uniform(-1, 1, (1500, 2)) @ rng.normal(0, 16, (2, 400)) + rng.uniform(0, 6, 400))
+    adata = ad.AnnData(rng.normal(waves, 0.1).astype(np.float32))
+    cl.tl.encode(adata, max_steps=300)
+    found = cl.get.encoder_metrics(adata).iloc[0]
+    assert found["ratio"] < 0.5
+    assert found["error"] < PCA(96).fit(adata.X).noise_variance_ * (400 - 96) / 400  # the error of 96 components
+
+
 @pytest.mark.parametrize("n_genes", [3, 80])
 def test_an_encoder_with_nothing_to_learn_is_pca_and_says_so(n_genes):
     rng = np.random.default_rng(0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,10 @@ VALIDATION_CELLS = 1_000
 MIN_CELLS = 10
 MAX_CELLS = 100_000  # to train on
 HIDDEN = 128
-RATE = 3e-3
+QUICK_STEPS = 200  # enough for the features of a classifier, which reads the genes as well
+MAX_REBUILT = 384  # principal components
+ABOVE_NOISE = 1.3  # a component with this many times the variance of those left out is worth rebuilding
+SCHEDULE = Schedule(rate=3e-3, decay=0.3, max_steps=QUICK_STEPS, check_every=25, patience=6, min_gain=2e-3)
 LEAST_GAIN = 0.01  # of PCA's error; for less, the network is not worth keeping
 
 
@@ -39,7 +43,8 @@ def fit_encoder(
     """Choose variable genes and train on ``cells``, which are made dense one batch at a time.
 
     The network reads and rebuilds the leading principal components, a few times as many as it keeps. A curve among
-    the genes is a curve among those, and weights on single genes would learn the genes' noise first.
+    the genes is a curve among those, and weights on single genes would learn the genes' noise first. Given more
+    than ``QUICK_STEPS``, it also rebuilds the further components that stand above the noise.
     """
     if len(cells) < MIN_CELLS:
         raise ValueError(f"The encoder needs at least {MIN_CELLS} cells to learn from, but has {len(cells)}.")
@@ -53,8 +58,13 @@ def fit_encoder(
     mean, covariance = _covariance(read, cells[:PCA_CELLS], len(genes))
     spread = float(covariance.diagonal().mean().sqrt()) or 1.0
     n_latent, wide = min(n_latent, len(genes)), min(max(3 * n_latent, 64), len(genes))
-    axes = principal_axes(covariance.matmul, tensor(rng.standard_normal((len(genes), wide)), device))
+    n_axes = max(wide, min(MAX_REBUILT, 3 * len(genes) // 4, len(cells) // 2)) if max_steps > QUICK_STEPS else wide
+    axes = principal_axes(covariance.matmul, tensor(rng.standard_normal((len(genes), n_axes)), device))
     validation = read(held_out) - mean
+    if n_axes > wide:
+        variance = (validation @ axes).square().mean(dim=0)
+        noise = (validation.square().mean(dim=0).sum() - variance.sum()) / (len(genes) - n_axes)
+        axes = axes[:, : max(wide, int((variance > ABOVE_NOISE * noise).sum()))]
     missed = (validation - validation @ axes @ axes.T).square().mean()  # by every model, since all rebuild only `axes`
     pca_error = float(missed + (validation @ axes[:, n_latent:]).square().sum(dim=1).mean() / len(genes))
 
@@ -63,9 +73,9 @@ def fit_encoder(
         some = cells[: min(MAX_CELLS, max_steps * BATCH // 4)]
         components = torch.cat([(read(rows) - mean) @ axes for rows in batches(some, matrix.shape[1])])
         unit = len(genes) * pca_error
-        bend, losses = _learn_bend(components, validation @ axes, n_latent, unit, max_steps, rng, on_check)
+        bend, losses = _learn_bend(components, validation @ axes, wide, n_latent, unit, max_steps, rng, on_check)
         if losses[0] - losses[-1] >= LEAST_GAIN:
-            weights = {"project": axes, **bend, "encode_in": bend["encode_in"] * spread}
+            weights = {"project": axes[:, :wide], **bend, "encode_in": bend["encode_in"] * spread}
             weights["encode_out"] = bend["encode_out"] / spread
             errors = array(missed + pca_error * losses)
     return Encoder(genes, array(mean), spread, {name: array(w).copy() for name, w in weights.items()}, errors)
@@ -74,6 +84,7 @@ def fit_encoder(
 def _learn_bend(
     components: Tensor,
     validation: Tensor,
+    wide: int,
     n_latent: int,
     unit: float,
     max_steps: int,
@@ -81,31 +92,40 @@ def _learn_bend(
     on_check: Callable[[], Any],
 ) -> tuple[Weights, Tensor]:
     """What the encoder adds to the leading components, and the validation loss at each check, as shares of ``unit``."""
-    device, wide = components.device, components.shape[1]
+    device, n_rebuilt = components.device, components.shape[1]
+    hidden = HIDDEN if n_rebuilt == wide else max(2 * HIDDEN, n_rebuilt)
     size = components[:, :n_latent].square().mean().sqrt()
     components, validation = components / size, validation / size
     start = {  # both bends give zero, so this is PCA
         "encode_in": uniform(rng, wide, wide, HIDDEN),
         "encode_bias": uniform(rng, 12, HIDDEN),
         "encode_out": np.zeros((HIDDEN, n_latent)),
-        "decode_in": uniform(rng, n_latent, n_latent, HIDDEN),
-        "decode_bias": uniform(rng, 3, HIDDEN),
-        "decode_across": uniform(rng, HIDDEN, HIDDEN, HIDDEN),
-        "decode_out": np.zeros((HIDDEN, wide)),
+        "decode_in": uniform(rng, n_latent, n_latent, hidden),
+        "decode_bias": uniform(rng, 3, hidden),
+        "decode_across": uniform(rng, hidden, hidden, hidden),
+        "decode_out": np.zeros((hidden, n_rebuilt)),
     }
 
     def loss(stacked: Weights, values: Tensor) -> Tensor:
         weights = {name: value[0] for name, value in stacked.items()}
-        error = _decode(weights, _bent(weights, values)) - values
+        error = _decode(weights, _bent(weights, values[:, :wide])) - values
         return (error.square().sum(dim=1).mean() * size**2 / unit)[None]
 
-    best, losses = train(
-        {name: tensor(value, device)[None] for name, value in start.items()},
-        lambda weights, _: loss(weights, components[rng.integers(len(components), size=BATCH)]),
-        lambda weights, _: loss(weights, validation),
-        Schedule(rate=RATE, decay=0, max_steps=max_steps, check_every=min(25, max_steps), patience=6, min_gain=2e-3),
-        on_check,
-    )
+    def run(weights: Weights, schedule: Schedule) -> tuple[Weights, Tensor]:
+        return train(
+            weights,
+            lambda weights, _: loss(weights, components[rng.integers(len(components), size=BATCH)]),
+            lambda weights, _: loss(weights, validation),
+            schedule,
+            on_check,
+        )
+
+    schedule = replace(SCHEDULE, max_steps=max_steps, check_every=min(SCHEDULE.check_every, max_steps))
+    best, losses = run({name: tensor(value, device)[None] for name, value in start.items()}, schedule)
+    left = max_steps - (len(losses) - 1) * schedule.check_every
+    if left > QUICK_STEPS and losses[-1] < losses[0]:  # smaller steps settle what the noise of the batches kept moving
+        best, further = run(best, replace(schedule, rate=schedule.rate / 5, max_steps=left, patience=3))
+        losses = torch.cat([losses, further[1:]])
     bend = {"encode_in": best["encode_in"] / size, "encode_bias": best["encode_bias"]}
     return {name: w[0] for name, w in (bend | {"encode_out": best["encode_out"] * size}).items()}, losses[:, 0]
 

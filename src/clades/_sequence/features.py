@@ -10,12 +10,11 @@ from torch import Tensor
 
 from .._matrices import Matrix, excess_variance, moments
 from .._types import Ints
-from .autoencoder import encoding, fit_encoder
+from .autoencoder import QUICK_STEPS, encoding, fit_encoder
 from .records import Architecture, Reader
 from .sequences import Profiles
 from .training import array, tensor
 
-ENCODER_STEPS = 200
 MAX_SUMMARY = 64
 # Every gene that varies is a feature while clones × times × genes stays below this; beyond it, the most variable are.
 FEATURE_BUDGET = 25_000_000
@@ -87,7 +86,7 @@ def fit_features(
     encoder = None
     if genes is not None:
         sizes = architecture.n_genes, architecture.n_latent
-        encoder = fit_encoder(*genes, *sizes, max_steps=ENCODER_STEPS, rng=rng, device=device)
+        encoder = fit_encoder(*genes, *sizes, max_steps=QUICK_STEPS, rng=rng, device=device)
         kept = np.union1d(kept, encoder.genes)
     values, seen = tensor(profiles.dense(clones, kept), device), tensor(row >= 0, device)
 
