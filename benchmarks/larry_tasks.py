@@ -104,12 +104,6 @@ def ceiling(cells):
         guesses = [kernel @ shares[clone[known]].to_numpy() / kernel.sum(axis=1) for kernel in kernels]
         print(f"{name}: r = {max(np.corrcoef(guess, truth)[0, 1] for guess in guesses):.3f}")
 
-    # If the place fixed the fate, unrelated cells would agree fully as their distance goes to zero.
-    apart = cdist(*[adata.obsm["X_spring"][rows]] * 2)
-    pairs, z = (clone[rows, None] != clone[rows]) & (apart < 100), (truth - truth.mean()) / truth.std()
-    limit = np.polyfit(apart[pairs], np.outer(z, z)[pairs], 1)[1]
-    print(f"any function of the place, from the agreement of close unrelated cells: r = {np.sqrt(limit):.2f}")
-
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -1,6 +1,7 @@
 """Fate prediction: accuracy on LARRY and on simulated priming, the encoder's gain, and speed.
 
-python benchmarks/prediction.py larry | priming | encoder | speed [--cells N] [--cores N] [--authors] | paper FOLDER
+python benchmarks/prediction.py larry | priming | patchy | encoder | speed [--cells N] [--cores N] [--authors]
+python benchmarks/prediction.py paper FOLDER
 """
 
 import argparse
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 from common import DATA, timed
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 import clades as cl
 from clades.datasets._genes import simulate_genes
@@ -115,6 +117,38 @@ def priming(_):
             print(cl.get.perturbation_tests(adata).round(3).to_string())
 
 
+def patches(n_cells, n_patches, n_classes, rng):
+    """Places in a square, and a class that is that of the nearest patch in four cases of five, or else random."""
+    place = rng.random((n_cells, 2))
+    own = cdist(place, rng.random((n_patches, 2))).argmin(axis=1) % n_classes
+    return place, np.where(rng.random(n_cells) < 0.8, own, rng.integers(n_classes, size=n_cells))
+
+
+def patchy_fates(n_clones, n_patches=100, seen_early=1.0):
+    """Clones of three fates that keep their place on days 2 and 4, and show their fate on day 6."""
+    place, fate = patches(n_clones, n_patches, 3, np.random.default_rng(1))
+    clone, day = np.arange(n_clones).repeat(3), np.tile([2, 4, 6], n_clones)
+    obs = pd.DataFrame({"clone": clone.astype(str), "day": day, "state": np.where(day == 6, fate[clone] + 1, 0)})
+    adata = ad.AnnData(obs=obs.rename(index=str), obsm={"X_umap": place[clone]})
+    adata = adata[(day > 2) | (clone < seen_early * n_clones)].copy()
+    cl.pp.setup(adata)
+    return adata
+
+
+def patchy(_):
+    """Fates in small patches of an embedding, beside the ten nearest clones in the same folds."""
+    from sklearn.model_selection import PredefinedSplit, cross_val_score
+    from sklearn.neighbors import KNeighborsClassifier
+
+    for case in ((3000, 100, 1.0), (1500, 30, 0.15)):
+        adata = patchy_fates(*case)
+        cl.tl.predict_fate(adata, times=[2], use_rep="X_umap")
+        truth = cl.get.fate_predictions(adata).query("observed")
+        place = pd.DataFrame(adata.obsm["X_umap"]).groupby(adata.obs["clone"].to_numpy()).first().loc[truth["clone"]]
+        near = cross_val_score(KNeighborsClassifier(10), place, truth["fate"], cv=PredefinedSplit(truth["fold"]))
+        print(f"{case}: {scores(adata)['accuracy'].to_dict()}, nearest clones {near.mean():.3f}")
+
+
 def branching(n_cells, molecules, rng):
     """Mean counts of 1,000 genes that pulse along a trajectory of six branches, and through a cell cycle."""
     age, branch = rng.random((n_cells, 1)), rng.integers(6, size=n_cells)
@@ -186,11 +220,12 @@ def speed(arguments):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["larry", "priming", "encoder", "speed", "paper"])
+    parts = {part.__name__: part for part in (larry, priming, patchy, encoder, speed, paper)}
+    parser.add_argument("part", choices=parts)
     parser.add_argument("folder", nargs="?", help="for `paper`: the folder of the downloaded LARRY files")
     parser.add_argument("--cells", type=int, default=130_000)
     parser.add_argument("--priming", type=float, default=0.15)
     parser.add_argument("--cores", type=int, default=1)
     parser.add_argument("--authors", action="store_true", help="also train with Deep Lineage's settings, slowly")
     arguments = parser.parse_args()
-    {"larry": larry, "priming": priming, "encoder": encoder, "speed": speed, "paper": paper}[arguments.part](arguments)
+    parts[arguments.part](arguments)

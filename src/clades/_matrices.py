@@ -107,6 +107,14 @@ def moments(matrix: Matrix, rows: Ints) -> tuple[Floats, Floats]:
     return mean, np.where(variance > 1e-10 * mean**2, variance, 0)
 
 
+def association(matrix: Matrix, rows: Ints, residuals: Floats) -> Floats:
+    """For each column, its largest squared z-score against a column of ``residuals`` (rows × classes, of mean zero)."""
+    mean, variance = moments(matrix, rows)
+    products = matrix[rows].T @ residuals.astype(np.float32) - np.outer(mean, residuals.sum(axis=0))
+    scores = (products**2 / np.square(residuals).sum(axis=0).clip(min=1e-30)).max(axis=1)
+    return np.divide(scores, variance, np.zeros(len(mean)), where=variance > 0)
+
+
 def excess_variance(mean: Floats, variance: Floats) -> Floats:
     """How far each gene's variance lies above that of genes with a like mean; minus infinity if it has none."""
     by_mean = np.flatnonzero(variance > 0)

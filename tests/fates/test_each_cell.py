@@ -119,6 +119,24 @@ def test_clones_that_do_not_show_their_type_do_not_blur_it():
     assert np.abs(learned.probabilities[4000:, 1] - truth[4000:]).mean() < 0.04
 
 
+def test_past_the_caps_the_cells_left_out_still_count(monkeypatch):
+    rng, n = np.random.default_rng(0), 4000
+    zeros = np.zeros(n, dtype=int)
+
+    def accuracy(x, truth, is_embedding):
+        labels = np.eye(2, dtype=np.float32)[np.where(rng.random(n) < 0.3, 1 - truth, truth)]
+        labels[3000:] = 0
+        (learned,) = membership.learn([membership.Cells(labels, np.arange(n), zeros, zeros, x, is_embedding)], 100, rng)
+        return (learned.probabilities.argmax(axis=1) == truth)[3000:].mean()
+
+    for name, value in {"MAX_TRAINING": 100, "SCREENED": 10, "MIN_REFERENCE": 200, "MAX_REFERENCE": 200}.items():
+        monkeypatch.setattr(membership, name, value)
+    genes = rng.normal(size=(n, 500))
+    assert accuracy(genes, (genes[:, 400] > 0).astype(int), False) > 0.75
+    square = np.pad(rng.random((n, 2)), ((0, 0), (0, 8)))
+    assert accuracy(square, (3 * square).astype(int).sum(axis=1) % 2, True) > 0.8
+
+
 def test_cells_before_a_split_may_enter_either_arm(split):
     adata = cl.tl.simulate(split, n_trials=50, n_jobs=1, copy=True)
     cells = adata.obs.query("cell_type == 'A' and day < 6")

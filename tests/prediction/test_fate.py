@@ -113,7 +113,7 @@ def test_a_saved_model_scores_new_cells_by_gene_name(analysed, experiment, reope
     np.testing.assert_allclose(cl.get.fate_scores(bare), expected, atol=1e-5)
 
     fewer = bare[:, bare.var_names != analysed.var_names[~analysed.var["priming"]][0]].copy()
-    with pytest.raises(ValueError, match="1 of the model's 60 genes are missing"):
+    with pytest.raises(ValueError, match="1 of the model's 60 genes is missing"):
         cl.tl.apply_fate_model(fewer, reference=reference, time=2)
     cl.tl.apply_fate_model(fewer, reference=reference, time=2, missing_genes="mean")
     np.testing.assert_allclose(cl.get.fate_scores(fewer), expected, atol=0.1)
@@ -202,3 +202,13 @@ def test_nested_tags_never_span_folds(real_data, quick):
     table = cl.get.fate_predictions(adata)
     for _, tag in table["clone"].str.split("|", expand=True).items():
         assert table["fold"][tag != "-"].groupby(tag).nunique().max() == 1
+
+
+def test_a_faint_gene_that_tells_fate_is_read_where_only_the_most_variable_can_be(experiment, quick, monkeypatch):
+    adata = experiment(priming=0)
+    adata.X = adata.X.log1p().toarray()
+    adata.X[:, 0] = 0.01 * (adata.obs["truth"] == "Ery/Meg") + np.random.default_rng(0).random(adata.n_obs) * 0.005
+    monkeypatch.setattr("clades._sequence.features.FEATURE_BUDGET", 0)
+    monkeypatch.setattr("clades._sequence.features.MIN_FEATURE_GENES", 5)
+    cl.tl.predict_fate(adata, times=[2], n_genes=5, **quick)
+    assert cl.get.fate_metrics(adata).query("model == 'final' and metric == 'accuracy'")["value"].item() > 0.8

@@ -16,17 +16,20 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._clones.neighbours import nearest
-from .._matrices import Matrix, moments
+from .._clones.neighbours import TREE_DIMENSIONS, nearest
+from .._matrices import Matrix, association, moments
 from .._types import Floats, Ints, Labels
 from . import odds
 
 N_FOLDS = 5
 MAX_HELD_OUT = 10_000  # cells on which accuracy is measured, shared equally between the times
-MAX_REFERENCE = 20_000  # cells of one state and time that can be neighbours
+MAX_REFERENCE = 20_000  # cells of one state and time that can be neighbours, where every pair is compared
 MIN_REFERENCE = 2_500
 DISTANCES = 2 * 10**9  # with more cells to assign than this allows, fewer can be neighbours, down to MIN_REFERENCE
+POOLING_DISTANCES = 10**8
 MAX_TRAINING = 5_000  # cells of one state in a regression; fewer with more than 20 classes
+SCREENED = 200  # of more features than this, a state with more cells uses those that bear most on the labels
+CELLS_PER_FEATURE = 100  # and then learns from more cells than MAX_TRAINING
 MIN_TRAINING = 20
 PRIOR_VOTES = 4.0
 NEAR = 5  # the near neighbours are one in so many
@@ -133,42 +136,65 @@ def _evidence(versions: Sequence[Cells], queries: Ints, reference: Ints, n_neigh
     evidence = np.zeros((len(versions), N_MODELS, len(queries), cells.labels.shape[1]), dtype=np.float32)
     if cells.features is None or cells.labels.shape[1] == 1:
         return evidence
-    n_training = max(MAX_TRAINING * 20 // max(cells.labels.shape[1], 20), 1000)
     priors = [version.make_up(np.arange(len(cells.clone)), reference, by_clone=True) for version in versions]
     for rows, peers in _alike(cells.state, queries, reference):
         for v, version in enumerate(versions) if len(peers) >= MIN_TRAINING else ():
-            evidence[v, 0, rows] = _regression(version, priors[v], queries[rows], peers[:n_training])
+            evidence[v, 0, rows] = _regression(version, priors[v], queries[rows], peers)
     for rows, peers in _alike(cells.stratum, queries, reference) if cells.is_embedding else ():
-        peers = peers[:n_reference]
-        # In a rare state, a fixed number of neighbours would be all its cells, and say nothing.
-        if k := min(n_neighbors, int(2 * np.sqrt(len(peers))), len(peers) // 3):
-            neighbours = peers[nearest(cells.features[queries[rows]], cells.features[peers], k)[0]]
-            for model, some in enumerate((neighbours, neighbours[:, : -(-k // NEAR)]), start=1):
-                for v, version in enumerate(versions):
-                    evidence[v, model, rows] = _votes(version, some, priors[v][peers[0]])
+        if len(peers) >= 3:
+            pools, neighbours = _neighbours(cells, queries[rows], peers, n_neighbors, n_reference)
+            for v, version in enumerate(versions):
+                labels = pools @ version.labels
+                for model, some in enumerate((neighbours, neighbours[:, : -(-neighbours.shape[1] // NEAR)]), start=1):
+                    evidence[v, model, rows] = _votes(labels, some, priors[v][peers[0]])
     return evidence
+
+
+def _neighbours(
+    cells: Cells, queries: Ints, peers: Ints, n_neighbors: int, n_reference: int
+) -> tuple[sparse.csr_array, Ints]:
+    """Voters × cells: the weights with which each speaks for some ``peers``; and queries × the nearest voters.
+
+    Where there are too many peers to search, a sample votes, each also for the other peers that are nearest to it.
+    """
+    assert cells.features is not None
+    voters = peers if cells.features.shape[1] <= TREE_DIMENSIONS else peers[:n_reference]
+    peers, places = peers[: max(len(voters), POOLING_DISTANCES // len(voters))], cells.features[voters]
+    voter = np.append(np.arange(len(voters)), nearest(cells.features[peers[len(voters) :]], places, 1)[0])
+    pools = sparse.csr_array((cells.weight[peers].astype(np.float32), (voter, peers)), (len(voters), len(cells.clone)))
+    # In a rare state, a fixed number of neighbours would be all its cells, and say nothing.
+    k = min(n_neighbors, int(2 * np.sqrt(len(peers))), len(peers) // 3)
+    return pools, nearest(cells.features[queries], places, int(np.ceil(k * np.sqrt(len(voters) / len(peers)))))[0]
 
 
 def _regression(cells: Cells, prior: Floats, queries: Ints, peers: Ints) -> Floats:
     """One for all times of a state, on departures from the mean of each time."""
     assert cells.features is not None
-    variance = moments(cells.features, peers)[1]
+    features, columns = cells.features, np.arange(cells.features.shape[1])
+    if len(peers) > MAX_TRAINING and len(columns) > SCREENED:
+        residuals = (cells.labels[peers] - prior[peers]) * cells.weight[peers, None]
+        columns = np.sort(np.argsort(-association(features, peers, residuals))[:SCREENED])
+    n_training = max(MAX_TRAINING, CELLS_PER_FEATURE * len(columns))
+    peers = peers[: max(n_training * 20 // max(cells.labels.shape[1], 20), 1000)]
+    x = features[peers][:, columns]
+    variance = moments(x, np.arange(len(peers)))[1]
     scale = 1 / np.sqrt(variance + variance.mean() + 1e-30)  # the floor keeps minor features from being blown up
     scale /= np.sqrt(max((variance * scale**2).sum(), 1e-30))
     time, weight = cells.time[peers] + 1, cells.weight[peers]
     shares = (time == np.arange(cells.time.max() + 2)[:, None]) * weight
     shares /= shares.sum(axis=1, keepdims=True).clip(min=1e-30)
-    x = cells.features[peers] * scale
+    x = x * scale
     means = shares @ x
     slopes = odds.regress(x, means, time, odds.Examples(cells.labels[peers], prior[peers], weight))
     at = cells.time[queries] + 1
-    return (cells.features[queries] @ (scale[:, None] * slopes) - (means @ slopes)[at]) * shares.any(axis=1)[at, None]
+    logits = features[queries][:, columns] @ (scale[:, None] * slopes) - (means @ slopes)[at]
+    return logits * shares.any(axis=1)[at, None]
 
 
-def _votes(cells: Cells, neighbours: Ints, prior: Floats) -> Floats:
+def _votes(labels: Floats, neighbours: Ints, prior: Floats) -> Floats:
     n, k = neighbours.shape
-    weights = (cells.weight[neighbours].ravel().astype(np.float32), neighbours.ravel(), np.arange(n + 1) * k)
-    votes = sparse.csr_array(weights, (n, len(cells.clone))) @ cells.labels
+    chosen = (np.ones(n * k, dtype=np.float32), neighbours.ravel(), np.arange(n + 1) * k)
+    votes = sparse.csr_array(chosen, (n, len(labels))) @ labels
     return np.log((votes / prior + PRIOR_VOTES) / (votes.sum(axis=1, keepdims=True) + PRIOR_VOTES))
 
 

@@ -9,15 +9,17 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
-from .._matrices import Matrix
+from .._matrices import Matrix, association
 from .._parallel import seeds
 from .._types import Floats, Ints, Seed
 from .classifier import Candidates, Scorer, blend_weights, fit_classifier, training_set
-from .features import Features, fit_features
+from .features import Features, fit_features, gene_budget
 from .records import FATE_MODELS, Architecture, Classifier
 from .sequences import Profiles, Sequences
 from .smoother import Places
 from .training import array, run_fits
+
+MAX_TELLING = 500
 
 
 @dataclass(frozen=True)
@@ -173,7 +175,7 @@ def _one_fold(
     task: tuple[int, np.random.SeedSequence],
 ) -> tuple[Classifier, dict[str, Floats], Ints, Floats]:
     fold, rng = task[0], np.random.default_rng(task[1])
-    features = problem.features(fold, architecture, rng, device)
+    features = problem.features(fold, architecture, rng, device, _telling_genes(problem, label, fold))
     fitted = fit_fold(problem, features, problem.profiles, label, fold, architecture, rng)
     model, test = fitted.blend if blend else fitted.network, problem.clones[problem.fold == fold]
     logits = {}
@@ -188,6 +190,23 @@ def _one_fold(
     cells = np.flatnonzero((problem.cell_fold == fold) & (step >= 0))
     alone = Profiles.of_cells(problem.matrix, step, len(problem.times))
     return model, logits, cells, Scorer(model, device).logits(alone, cells) - model.log_prior
+
+
+def _telling_genes(problem: Problem, label: Ints, fold: int) -> Ints | None:
+    """Genes that go with fate in the training clones, to be read even where only the most variable genes can be.
+
+    Chance gives hardly any, so choosing them does not flatter the validation clones.
+    """
+    train, (n_fates, n_genes) = problem.fold != fold, (label.max() + 1, problem.matrix.shape[1])
+    row, best = problem.profiles.row[problem.clones[train]], np.zeros(n_genes)
+    if n_genes <= gene_budget(row.size):
+        return None
+    for at_time in row.T[(row >= 0).any(axis=0)]:
+        outcome = np.eye(n_fates)[label[train][at_time >= 0]]
+        scores = association(problem.profiles.matrix, at_time[at_time >= 0], outcome - outcome.mean(axis=0))
+        best = np.maximum(best, scores)
+    top = np.argsort(-best)[:MAX_TELLING]
+    return top[best[top] > 2 * np.log(n_genes * n_fates * row.shape[1])]
 
 
 def _cell_sharpness(problem: Problem, label: Ints, evidence: Floats, log_prior: Floats) -> Floats:

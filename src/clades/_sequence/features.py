@@ -69,6 +69,11 @@ class Features:
         return features.div_(self.scale).mul_(seen[..., None])
 
 
+def gene_budget(n_profiles: int) -> int:
+    """How many of the most variable genes are features."""
+    return max(FEATURE_BUDGET // n_profiles, MIN_FEATURE_GENES)
+
+
 def fit_features(
     profiles: Profiles,
     clones: Ints,
@@ -81,7 +86,7 @@ def fit_features(
     """Learn the features from training clones. ``genes`` is the matrix and its training cells, if it holds genes."""
     row = profiles.row[clones]
     variance = moments(profiles.matrix, row[row >= 0])[1]
-    kept = np.argsort(-variance, kind="stable")[: max(FEATURE_BUDGET // row.size, MIN_FEATURE_GENES)]
+    kept = np.argsort(-variance, kind="stable")[: gene_budget(row.size)]
     kept = np.union1d(kept[variance[kept] > 0], kept[:1] if include is None else include)
     encoder = None
     if genes is not None:

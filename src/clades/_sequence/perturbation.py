@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from scipy import sparse
 
+from .._checks import counted
 from .._matrices import Matrix, batches, dense, is_logged, moments
 from .._parallel import seeds
 from .._types import Bools, Floats, Ints, Labels, Seed
@@ -135,7 +136,7 @@ def matched_controls(mean: Floats, genes: Ints, candidates: Ints, n_sets: int, r
     candidates = np.setdiff1d(candidates, genes)
     if len(candidates) < 2 * len(genes):
         raise ValueError(
-            f"Controls for {len(genes):,} genes need {2 * len(genes):,} other genes that vary, but there are "
+            f"Controls for {counted(len(genes), 'gene')} need {2 * len(genes):,} other genes that vary, not "
             f"{len(candidates):,}. Perturb fewer genes."
         )
     sets = np.full((n_sets, len(genes)), -1)

@@ -13,7 +13,6 @@ from .._types import Floats, Ints, Labels
 CELLS = ("bilstm", "lstm", "gru")
 ACTIVATIONS = ("leaky_relu", "relu", "tanh")
 FATE_MODELS = ("final", "network", "linear", "majority", "shuffled")
-EXPRESSION_MODELS = ("final", "time_mean", "nearest_time")
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ def read_outcome(adata: Data, cells: Lineage, sequences: Sequences, question: Qu
     seen = sequences.pooling(at)[1] >= 0
 
     if kind == "fate":
-        label, names = _fates(sequences, np.where(voters, code, -1), labels, seen.any(axis=1), question, n_folds)
+        label, names = _fates(sequences, np.where(voters, code, -1), labels, seen.sum(axis=1) > 0, question, n_folds)
     else:
         label, names = _growth(kind, cells, sequences, sequences.steps(at), chosen, voters, n_folds)
     clones = np.flatnonzero((label >= 0) & seen.any(axis=1))
@@ -173,7 +173,8 @@ def _fates(
     pooled, kept, rare = pool_rare(label, names, sequences.family, has_input, enough)
     if len(kept) < 2:
         counts = count_families(label[has_input], sequences.family[has_input], len(names))
-        found = ", ".join(f"{counts[i]:,} have {names[i]!r}" for i in np.argsort(-counts, kind="stable")[:5])
+        largest = np.argsort(-counts, kind="stable")[:5]
+        found = ", ".join(f"{counts[i]:,} {'has' if counts[i] == 1 else 'have'} {names[i]!r}" for i in largest)
         raise ValueError(
             f"Too few clones: prediction needs two fates with at least {enough} unrelated clones each. Of the clones "
             f"with cells at an input time, {found}. Add input times, or choose other `fates`."
@@ -202,7 +203,8 @@ def _growth(
     label = growth_labels(kind, early, late, sample)
     counts, enough = count_families(label, sequences.family, 2), max(n_folds, MIN_CLONES)
     if counts.min() < enough:
-        found = " and ".join(f"{n:,} count as {name!r}" for n, name in zip(counts, CLASSES[kind], strict=True))
+        classes = zip(counts, CLASSES[kind], strict=True)
+        found = " and ".join(f"{n:,} {'counts' if n == 1 else 'count'} as {name!r}" for n, name in classes)
         raise ValueError(
             f"Too few clones: of those with cells at an input time, {found}, where each needs at least {enough}. "
             "Try another `outcome` or `fate_time`."

@@ -96,7 +96,7 @@ def perturb(
     if not treated.any():
         raise ValueError(f"None of these clones has cells at time {when:g}. Choose another `time` or other `fates`.")
     if len(unread := np.setdiff1d(genes, trained.genes)):
-        warn(f"The model does not read {listing(record.source.names[unread])}, which hardly vary in its input cells.")
+        warn(f"The model does not read {listing(record.source.names[unread])}, whose expression hardly varies.")
 
     later_times = np.append(record.times[step + 1 :], min(record.fate_time, trained.sampled[-1]))
     at = model_steps(np.append(when, later_times), trained.sampled)
@@ -106,7 +106,7 @@ def perturb(
     treatment = Treatment(genes, factors, treated, step, at, later_times, shows_outcome)
     result = run_perturbation(trained, treatment, n_controls=n_controls, max_clones=max_clones, rng=rng, n_jobs=n_jobs)
     if len(unlinked := np.setdiff1d(later_times[:-1], result.later_times)):
-        warn(f"Too few clones link time {when:g} to {listing(unlinked)}, which is left as seen.")
+        warn(f"Too few clones link time {when:g} to {listing(unlinked)}, so expression there is left as seen.")
     names = record.source.names
     params = {"knock_out": names[genes[factors == 0]], "overexpress": names[genes[factors > 0]], "time": when}
     params |= {"factor": factor, "fates": fates, "n_controls": n_controls, "max_clones": max_clones}

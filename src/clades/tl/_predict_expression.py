@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _store
-from .._checks import listing, positions, time_positions, whole_number
+from .._checks import counted, listing, positions, time_positions, whole_number
 from .._clones.lineage import Lineage
 from .._docs import documented
 from .._matrices import Matrix, variable_genes
@@ -220,8 +220,8 @@ def expression_problem(
     clones = np.flatnonzero(target.profiles.seen[:, 0])
     if (n := len(np.unique(sequences.family[clones]))) < (needed := max(2 * n_folds, 10)):
         raise ValueError(
-            f"Too few clones have cells both at an input time and at the time to predict: {n} unrelated ones, where "
-            f"{needed} are needed. Add input `times`, or choose another `time`."
+            "Too few clones have cells both at an input time and at the time to predict: "
+            f"{counted(n, 'unrelated one')}, where {needed} are needed. Add input `times`, or choose another `time`."
         )
     fold = assign_folds(sequences.family[clones], np.zeros_like(clones), n_folds, np.random.default_rng(seed))
     return Problem(matrix, source.use_rep is None, sequences, at, profiles, clones, fold), target

@@ -47,7 +47,7 @@ def read_like(
     matrix, names, scale = _read_matrix(adata, source.use_rep, layer)
     if source.use_rep is not None and len(names) != len(source.names):
         raise ValueError(
-            f"The model was trained on {len(source.names)} columns of {source.use_rep!r}, but this one has "
+            f"The number of columns of {source.use_rep!r} was {len(source.names)} in training, but is now "
             f"{len(names)}. Project the cells into the embedding that the model was trained on."
         )
     both_normalised = source.preprocessing == "normalize" and scale in _matrices.UNLOGGED
@@ -62,8 +62,8 @@ def read_like(
     if len(absent) and not (few and missing_genes == "mean"):
         mend = 'or apply it with `missing_genes="mean"`' if few and missing_genes else "and check `var_names`"
         raise ValueError(
-            f"{len(absent):,} of the model's {len(needed):,} genes are missing, such as "
-            f"{listing(source.names[absent[:5]])}. Train the model on the genes that both data sets have, {mend}."
+            f"{len(absent):,} of the model's {len(needed):,} genes {'is' if len(absent) == 1 else 'are'} missing: "
+            f"{listing(source.names[absent], 5)}. Train the model on the genes that both data sets have, {mend}."
         )
     matrix = _matrices.transform(matrix, scale, source.preprocessing)
     if np.array_equal(at, np.arange(len(names))):
@@ -147,9 +147,9 @@ def _read_matrix(adata: Data, use_rep: str | None, layer: str | None) -> tuple[M
     scale = _matrices.scale_of(matrix, _place(use_rep, layer))
     if use_rep is not None:
         return matrix, np.array([f"{use_rep}_{i + 1}" for i in range(matrix.shape[1])], dtype=object), "embedding"
-    if not holder.var_names.is_unique:
+    if len(twice := holder.var_names[holder.var_names.duplicated()].unique()):
         raise ValueError(
-            f"Genes are matched by name, but {listing(holder.var_names[holder.var_names.duplicated()][:3])} occur more "
-            "than once. Run `adata.var_names_make_unique()`."
+            f"Genes are matched by name, but there is more than one {listing(twice, 3)}. "
+            "Run `adata.var_names_make_unique()`."
         )
     return matrix, holder.var_names.to_numpy(dtype=object), scale
