@@ -24,8 +24,9 @@ MAX_CELLS = 100_000  # to train on
 HIDDEN = 128
 QUICK_STEPS = 200  # enough for the features of a classifier, which reads the genes as well
 MAX_REBUILT = 384  # principal components
+DECAY = 0.3  # of the weights, in the larger network that rebuilds more components
 ABOVE_NOISE = 1.3  # a component with this many times the variance of those left out is worth rebuilding
-SCHEDULE = Schedule(rate=3e-3, decay=0.3, max_steps=QUICK_STEPS, check_every=25, patience=6, min_gain=2e-3)
+SCHEDULE = Schedule(rate=3e-3, decay=0, max_steps=QUICK_STEPS, check_every=25, patience=6, min_gain=2e-3)
 LEAST_GAIN = 0.01  # of PCA's error; for less, the network is not worth keeping
 
 
@@ -93,7 +94,7 @@ def _learn_bend(
 ) -> tuple[Weights, Tensor]:
     """What the encoder adds to the leading components, and the validation loss at each check, as shares of ``unit``."""
     device, n_rebuilt = components.device, components.shape[1]
-    hidden = HIDDEN if n_rebuilt == wide else max(2 * HIDDEN, n_rebuilt)
+    hidden, decay = (HIDDEN, 0.0) if n_rebuilt == wide else (max(2 * HIDDEN, n_rebuilt), DECAY)
     size = components[:, :n_latent].square().mean().sqrt()
     components, validation = components / size, validation / size
     start = {  # both bends give zero, so this is PCA
@@ -120,7 +121,7 @@ def _learn_bend(
             on_check,
         )
 
-    schedule = replace(SCHEDULE, max_steps=max_steps, check_every=min(SCHEDULE.check_every, max_steps))
+    schedule = replace(SCHEDULE, decay=decay, max_steps=max_steps, check_every=min(SCHEDULE.check_every, max_steps))
     best, losses = run({name: tensor(value, device)[None] for name, value in start.items()}, schedule)
     left = max_steps - (len(losses) - 1) * schedule.check_every
     if left > QUICK_STEPS and losses[-1] < losses[0]:  # smaller steps settle what the noise of the batches kept moving
