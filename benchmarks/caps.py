@@ -33,8 +33,8 @@ def fitted(adata):
 
 
 def search(seed):
-    """60,000 founders of three types, of which one has 2%."""
-    return fitted(truths.experiment(seed, 3, "death", n_clones={"0": 29_400, "1": 1_200, "2": 29_400}))
+    """60,000 founders of two types, of which one has 2%."""
+    return fitted(truths.experiment(seed, 2, "death", n_clones={"0": 58_800, "1": 1_200}))
 
 
 def thinning(seed):
@@ -72,13 +72,13 @@ def proposal(seed):
 
 
 def halving(seed, max_cells=None):
-    """Clones that grow to about 100,000 cells."""
+    """Clones that grow to several hundred thousand cells, and seldom make monocytes."""
     rates = truths.random_rates(np.random.default_rng(seed), 1)
-    rates["0"] |= dict.fromkeys(truths.PROGENITORS, 2.2)
-    adata = truths.experiment(seed, 1, "plain", 300, rates=rates, scale_factors={2: 10, 4: 300, 6: 10_000})
+    rates["0"] |= dict.fromkeys(truths.PROGENITORS, 2.6) | {("GMP", "Mono"): 0.0003}
+    adata = truths.experiment(seed, 1, "plain", 300, rates=rates, scale_factors={2: 20, 4: 1_000, 6: 50_000})
     cl.tl.fit_rates(adata, groupby="clone_type")
-    cl.tl.simulate(adata, max_cells=max_cells)
-    table = cl.get.fates(adata).query("state in @truths.ENDS")
+    cl.tl.simulate(adata, n_trials=300, max_cells=max_cells)
+    table = cl.get.fates(adata).query("state == 'Mono'")
     return table[["probability", "mean_divisions", "capped"]].mean().to_dict()
 
 

@@ -295,3 +295,18 @@ def test_a_graph_of_many_states_is_fitted_to_single_clones_by_default():
     assert cl.get.params(adata, "fit_rates")["likelihood"] == "clones"
     assert edges["rate"].corr(edges["truth"]) > 0.6
     assert table["truth"].between(table["ci_low"], table["ci_high"]).mean() > 0.9
+
+
+def test_a_rare_type_is_found_within_a_common_one():
+    adata = simulate({"red": RED, "white": WHITE}, {"red": 2900, "white": 100})
+    cl.tl.meta_clones(adata)
+    clones = by_clone(adata)[adata.obs.groupby("clone", observed=True).size() >= 3]
+    assert clones["meta_clone"].nunique() == 2
+    assert adjusted_rand_score(clones["clone_type"], clones["meta_clone"]) > 0.7
+
+
+def test_three_types_are_found_where_two_would_not_pay():
+    arms = {"control": {}, "drug": {"myeloid": {"GMP": 0.2}}}
+    adata = cl.datasets.simulate(arms=arms, split_time=2, n_clones=200, n_genes=0)
+    cl.tl.meta_clones(adata)
+    assert adata.obs["meta_clone"].nunique() == 3

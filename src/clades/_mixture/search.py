@@ -18,6 +18,7 @@ SEARCH_GAIN = 4.0  # in log likelihood: what the best of several splits gains by
 LEAST_GAIN = 0.004  # for each clone: among many, small faults of the model would otherwise pass for types
 ROUGH = 0.5  # tolerance in log likelihood
 N_RESTARTS = 2
+RARE, N_AXES = 0.03, 5  # the share of a type that starts a rare one, and the axes that are tried
 FEW = 3  # types; among more, a step costs more and one type matters less, so the search is less thorough
 
 
@@ -35,14 +36,17 @@ def one_type(space: Space, clones: Clones) -> Fitted:
 def find_types(single: Fitted, n_types: int | None, rng: np.random.Generator) -> Search:
     """From the fit with one type. ``n_types=None`` chooses their number."""
     best, views = grown(single, n_types, rng), _views(single.clones)
+    if not n_types and best.n_types == 1 and single.space.most_types >= 3:
+        # Three types that are equally far apart can pay together, where no two of them do.
+        three = _started(single, views[0], 3, rng)
+        best = three if three.value - single.value > 2 * _price(three) else single
+    while not n_types and best.n_types <= min(FEW, single.space.most_types - 1) and (more := _with_rare_type(best)):
+        best = more
     while not n_types and best.n_types > 2 and (fewer := _pruned(best)) is not None:
         best = fewer
     if best.n_types == 1:
         return Search(best, [])
-    tries = [best]
-    for view in views[:N_RESTARTS]:
-        sides = _clusters(view, single.clones.counts, best.n_types, rng)
-        tries.append(_roughly(_divided(single, np.zeros(best.n_types, dtype=np.int64), sides), 2))
+    tries = [best, *(_started(single, view, best.n_types, rng) for view in views[:N_RESTARTS])]
     best, *others = sorted(tries, key=lambda fitted: -fitted.value)
     return Search(best, others)
 
@@ -80,6 +84,12 @@ def _roughly(fitted: Fitted, rounds: int) -> Fitted:
     return optimise(fitted, max(ROUGH, LEAST_GAIN * fitted.clones.counts.sum() / 20), rounds)
 
 
+def _started(single: Fitted, view: Floats, n_types: int, rng: np.random.Generator) -> Fitted:
+    """So many types at once, from clusters of the patterns."""
+    sides = _clusters(view, single.clones.counts, n_types, rng)
+    return _roughly(_divided(single, np.zeros(n_types, dtype=np.int64), sides), 2)
+
+
 def _split(fitted: Fitted, view: Floats, most: int, is_forced: bool, rng: np.random.Generator) -> Fitted | None:
     """Halve the types side by side, and keep the halves that pay. None if the result is no better."""
     counts, n = fitted.clones.counts, fitted.n_types
@@ -113,6 +123,24 @@ def _split(fitted: Fitted, view: Floats, most: int, is_forced: bool, rng: np.ran
     return trial if is_forced or gain > price * (len(kept) - n) else None
 
 
+def _with_rare_type(fitted: Fitted) -> Fitted | None:
+    """The fit with a small new type, if that pays. Halving a large type seldom finds a rare one within it.
+
+    It starts from the few patterns that pull hardest one way, along the axis on which the pulls are most lopsided.
+    """
+    counts, n = fitted.clones.counts, fitted.n_types
+    pulls = _pulls(fitted)[..., :-1].transpose(1, 0, 2)
+    along = pulls @ np.linalg.eigh(pulls.mT * counts @ pulls)[1][..., -N_AXES:]
+    skew = counts @ along**3 / (counts @ along**2 + 1e-9) ** 1.5 * np.sqrt(counts @ _shares(fitted))[:, None]
+    kind, axis = np.unravel_index(np.abs(skew).argmax(), skew.shape)
+    order = np.argsort(-along[kind, :, axis] * np.sign(skew[kind, axis]))
+    sides = np.ones((len(counts), n + 1))
+    sides[order, n] = np.cumsum(counts[order]) <= max(RARE * counts @ _shares(fitted)[:, kind], counts[order[0]])
+    sides[:, kind] -= sides[:, n]
+    trial = _roughly(_divided(fitted, np.append(np.arange(n), kind), sides), 2)
+    return trial if trial.value - fitted.value > _price(trial) else None
+
+
 def _pruned(fitted: Fitted) -> Fitted | None:
     """The fit without its least useful type, if that does not pay once the others have made up for it."""
     chances, counts, price = _by_type(fitted), fitted.clones.counts, _price(fitted)
@@ -134,13 +162,16 @@ def _simpler(kept: Ints, parent: Ints) -> Iterator[Ints]:
 
 def _price(fitted: Fitted) -> float:
     """What a type must gain: more than chance would, with as many parameters as the data determine."""
-    first, own = len(fitted.theta.dish) + len(fitted.theta.common), fitted.variances.own
-    deviation, counts = np.sqrt(own[0]), fitted.clones.counts
-    scores = (
-        fitted.scores.shared[:, first:].reshape(len(counts), *own.shape) * deviation * np.sqrt(counts)[:, None, None]
-    )
+    counts = fitted.clones.counts
+    scores = _pulls(fitted) * np.sqrt(counts)[:, None, None]
     strength = np.linalg.eigvalsh(scores.transpose(1, 2, 0) @ scores.transpose(1, 0, 2))
     return max(SEARCH_GAIN + 0.7 * float((strength / (1 + strength)).sum(axis=1).mean()), LEAST_GAIN * counts.sum())
+
+
+def _pulls(fitted: Fitted) -> Floats:
+    """Patterns × types × own parameters: the gradients, in deviations of the prior."""
+    own = fitted.variances.own
+    return fitted.scores.shared[:, -own.size :].reshape(-1, *own.shape) * np.sqrt(own[0])
 
 
 def _shares(fitted: Fitted) -> Floats:

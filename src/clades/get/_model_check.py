@@ -13,7 +13,7 @@ from .._rates.fit import RateFit
 from .._store import NoResultError, layout
 from .._store.fits import load_fit
 from .._types import Bools, Data, Floats, Ints, Seed
-from ._described import of_fit
+from ._described import Order, of_fit
 from ._progeny import MAX_SIMULATED_CELLS
 
 N_SIMULATED = 3000
@@ -27,7 +27,8 @@ def model_check(adata: Data, *, rng: Seed = 0, key: str = layout.DEFAULT_KEY) ->
 
     Returns
     -------
-    Columns ``group, check, time, size, states, observed, simulated, se, missed``, with ``arm`` for a split culture.
+    Columns ``group, check, time, size, states, observed, simulated, se, missed``, with ``arm`` for a split culture
+    and the ``description`` of a meta-clone.
     ``observed`` and ``simulated`` are shares of the group's clones; the background is all groups together. By
     ``check``, they are the clones with
 
@@ -62,7 +63,7 @@ def model_check(adata: Data, *, rng: Seed = 0, key: str = layout.DEFAULT_KEY) ->
     gap = (table["observed"] - table["simulated"]).abs()
     table["missed"] = (gap > MISS) & (gap > MISS_ERRORS * table["se"])
     columns = ["group", "arm", "check", "time", "size", "states", "observed", "simulated", "se", "missed"]
-    return table[[name for name in columns if name in table]]
+    return Order.of_fit(fit).rows(table[[name for name in columns if name in table]], "arm group")
 
 
 Answers = tuple[Bools, Bools]  # clones × questions, and the clones that are asked

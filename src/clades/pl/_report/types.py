@@ -12,7 +12,6 @@ from ..._branching.checking import fate_shares
 from ..._checks import counted
 from ..._clones.labels import BACKGROUND
 from ..._describing import fates_of
-from ...get._described import Order
 from ...get._model_check import MISS
 from .._clone_types import draw_types, most_types
 from .._fitted import Fitted, rate_name
@@ -130,7 +129,6 @@ def check(fitted: Fitted) -> Section:
         Picture(pl.model_check, fitted.adata, caption).through(lambda: draw_check(fitted, table)),
     ]
     shown = table.drop(columns=["arm"] * (fit.data.arms is None))
-    shown = Order.of_fit(fit).rows(shown, "arm group")
     if table["missed"].any():
         blocks.append(Table("Shares that the model misses", shown[shown["missed"]].drop(columns="missed")))
     blocks.append(
