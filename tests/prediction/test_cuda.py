@@ -45,7 +45,7 @@ def test_drivers_and_perturbations_are_those_of_the_cpu(analysed):
 def test_expression_is_encoded_and_predicted_as_well_as_on_the_cpu(analysed, quick):
     found = []
     for device in ("cpu", "cuda"):
-        cl.tl.encode(analysed, n_latent=2, max_steps=200, device=device)
+        cl.tl.encode(analysed, n_latent=2, max_steps=400, device=device)
         cl.tl.predict_expression(analysed, **quick, device=device)
         tables = cl.get.encoder_metrics(analysed), cl.get.expression_metrics(analysed)
         found.append(np.concatenate([table.select_dtypes("float").to_numpy().ravel() for table in tables]))
