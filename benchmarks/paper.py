@@ -109,7 +109,7 @@ def output_shares(adata):
     fit, draws = load_fit(adata, "default")
     states, groups = list(fit.network.states), list(fit.groups)
     mature = np.isin(states, [*TERMINAL["cord_blood"], *ERYTHROID])
-    cells = {"observed": fit.observed[:, -1], "fitted": predicted(fit, fit, fit.times[-1:])[:, 0, 0]}
+    cells = {"observed": fit.observed[:, -1], "fitted": predicted(fit, fit.model, fit.times[-1:])[:, 0, 0]}
     rows = {}
     for group, state in (("2", "DC"), ("2", "Monocyte"), ("7", "DC"), ("7", "Monocyte")):
 
@@ -118,7 +118,7 @@ def output_shares(adata):
 
         rows[group, state] = {name: share(counts) for name, counts in cells.items()}
         if draws is not None:
-            low, high = draws.interval(share(predicted(fit, draws, fit.times[-1:])[:, :, 0, 0]))
+            low, high = draws.interval(share(predicted(fit, draws.model, fit.times[-1:])[:, :, 0, 0]))
             rows[group, state] |= {"ci_low": low, "ci_high": high}
     return pd.DataFrame(rows).T
 

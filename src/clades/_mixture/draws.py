@@ -18,8 +18,8 @@ from .space import Theta
 
 # Real cells divide on a clock, and the model's at random. Resampling cannot show the error that this makes, so every
 # draw adds one of its size, as measured on simulated clocks: to log differentiation, and to growth in typical rates.
-EDGE_ERROR = 0.06
-GROWTH_ERROR = 0.04
+EDGE_ERROR = 0.08
+GROWTH_ERROR = 0.055
 
 
 def steps(fitted: Fitted, replicates: Replicates | None, seeds: list[np.random.SeedSequence]) -> Floats:
