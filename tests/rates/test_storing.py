@@ -99,3 +99,12 @@ def test_a_newer_format_is_refused(fitted):
     fitted.uns["clades"]["format_version"] = 3
     with pytest.raises(ValueError, match="newer clades"):
         cl.get.rates(fitted)
+
+
+def test_what_a_plot_has_read_is_not_remembered_after_it():
+    adata = cl.datasets.simulate(n_clones=20, n_genes=0)
+    cl.tl.fit_rates(adata, groupby="clone_type", likelihood="totals", mode="constant")
+    cl.pl.rate_matrix(adata)
+    adata.obs["day"] = adata.obs["day"].to_numpy()[::-1]
+    with pytest.raises(ValueError, match="out of date"):
+        cl.pl.rate_matrix(adata)

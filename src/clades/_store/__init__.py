@@ -3,6 +3,7 @@
 from . import layout
 from .cells import Setup, clone_groups, expression, lineage, read_lineage, read_times, time_unit
 from .columns import column, has_column, modalities
+from .reading import only_reading
 from .results import NoResultError, Ref, all_or_nothing, discard, exists, is_subset, keys, load, outdated, params, save
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "lineage",
     "load",
     "modalities",
+    "only_reading",
     "outdated",
     "params",
     "read_lineage",

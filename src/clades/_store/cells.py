@@ -14,6 +14,7 @@ from .._clones.lineage import Arms, Lineage
 from .._types import Bools, Data, Floats, Ints, Labels
 from . import layout
 from .columns import column, has_column, modalities
+from .reading import remembered
 from .results import exists, load, params
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ class Setup:
         return dict(zip(self.time_labels, self.time_values, strict=True))
 
 
+@remembered
 def lineage(data: Data) -> Lineage:
     """The cells as they are now, read from the columns that ``pp.setup`` named."""
     return read_lineage(data, load(data, layout.SETUP, Setup))
@@ -69,6 +71,7 @@ def read_times(data: Data, times: object) -> Floats:
     return parse_times(times, load(data, layout.SETUP, Setup).time_mapping, time_unit(data))
 
 
+@remembered
 def time_unit(data: Data) -> str | None:
     """The unit of every time, from "minute" to "year", where the user, the labels or the column's name say it."""
     if not exists(data, layout.SETUP):

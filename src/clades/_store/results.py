@@ -18,6 +18,7 @@ from .._types import Data
 from . import codec, layout, packing
 from .columns import MissingColumnError, fingerprint, is_within, modalities
 from .layout import DEFAULT_KEY, Slot
+from .reading import remembered
 
 Record = TypeVar("Record")
 Ref = Slot | tuple[Slot, str]  # a slot alone means its default key
@@ -183,6 +184,7 @@ def _changed_parent(shelf: Shelf, name: str, key: str) -> str | None:
     return None
 
 
+@remembered
 def _outdated(data: Data, name: str, key: str) -> str | None:
     shelf = _shelf(data)
     if reason := _changed_parent(shelf, name, key):

@@ -4,7 +4,7 @@ import codecs
 import inspect
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -63,23 +63,11 @@ def write_csv(
     known = sorted({stored for slot in layout.SLOTS.values() for stored in _store.keys(adata, slot)})
     if tables is None and key not in known:
         raise ValueError(f"No results that are up to date are stored under that key. {unknown('key', key, known)}")
-    made = {}
-    for name in names:
-        one_of("table", name, dir(get))
-        reads_result = "key" in inspect.signature(function := getattr(get, name)).parameters
-        try:
-            table = function(adata, **({"key": key} if reads_result and key != layout.DEFAULT_KEY else {}), **options)
-        except ValueError as error:
-            if tables is not None:
-                raise
-            # A step that was not run gives no table, and neither does a check that these data do not allow.
-            if reads_result and not isinstance(error, _store.NoResultError):
-                warn(f"{name}.csv is not written. {error}")
-            continue
-        if isinstance(table, pd.DataFrame):
-            made[path if is_file else path / f"{name}.csv"] = table
-        elif tables is not None:
-            raise ValueError(f"`cl.get.{name}` does not give a table. Leave it out of `tables`.")
+    with _store.only_reading(adata):
+        made = {
+            path if is_file else path / f"{name}.csv": table
+            for name, table in _tables(adata, names, tables is not None, key, options)
+        }
     others = [file for name in names if tables is None and (file := path / f"{name}.csv") not in made and file.exists()]
     earlier = _written_with(others, list(made))
     if tables is None and (calls := _store.outdated(adata)):
@@ -94,6 +82,28 @@ def write_csv(
     for file in earlier:
         file.unlink()
     return list(made)
+
+
+def _tables(
+    adata: Data, names: list[str], are_named: bool, key: str, options: dict[str, Any]
+) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Those that can be made. One that the user has named must be."""
+    for name in names:
+        one_of("table", name, dir(get))
+        reads_result = "key" in inspect.signature(function := getattr(get, name)).parameters
+        try:
+            table = function(adata, **({"key": key} if reads_result and key != layout.DEFAULT_KEY else {}), **options)
+        except ValueError as error:
+            if are_named:
+                raise
+            # A step that was not run gives no table, and neither does a check that these data do not allow.
+            if reads_result and not isinstance(error, _store.NoResultError):
+                warn(f"{name}.csv is not written. {error}")
+            continue
+        if isinstance(table, pd.DataFrame):
+            yield name, table
+        elif are_named:
+            raise ValueError(f"`cl.get.{name}` does not give a table. Leave it out of `tables`.")
 
 
 def _table_names() -> list[str]:

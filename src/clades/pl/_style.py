@@ -65,7 +65,7 @@ def styled(plot: Callable[..., Any]) -> Callable[..., Any]:
         before = {name: plt.rcParams[name] for name in _SCHEME}
         plt.rcParams.update(_SCHEME)
         try:
-            with subsets_welcome():
+            with subsets_welcome(), _store.only_reading(args[0] if args else options.get("adata")):
                 return plot(*args, **options)
         finally:
             plt.rcParams.update(before)
