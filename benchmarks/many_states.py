@@ -5,7 +5,9 @@ import sys
 
 from common import timed
 from large import large_experiment
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score
+from sklearn.model_selection import cross_val_predict
 from types_and_rates import matched
 
 import clades as cl
@@ -20,11 +22,14 @@ def trial(n_states):
     truth = adata.uns["truth"].assign(group=lambda table: table["group"].map(matched(adata)))
     table = truth.merge(cl.get.rates(adata)).query("supported")
     clones = adata.obs.groupby("clone", observed=True).first()
+    counts = cl.get.clone_adata(adata)[clones.index].X.log1p()
+    taught = cross_val_predict(LogisticRegression(C=0.1, max_iter=500), counts, clones["clone_type"])
     print(
         f"{n_states} states: fit {fit:.0f} s, intervals {intervals:.1f} s,",
         f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB;",
         f"{clones['meta_clone'].nunique()} types,",
-        f"Rand index {adjusted_rand_score(clones['clone_type'], clones['meta_clone']):.2f};",
+        f"Rand index {adjusted_rand_score(clones['clone_type'], clones['meta_clone']):.2f}",
+        f"(a classifier trained on the truth: {adjusted_rand_score(clones['clone_type'], taught):.2f});",
         f"error of supported rates {(table['rate'] - table['truth']).abs().mean():.3f},",
         f"coverage {table['truth'].between(table['ci_low'], table['ci_high']).mean():.0%}",
         flush=True,

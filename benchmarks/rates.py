@@ -29,6 +29,10 @@ def speed():
             plain = baseline.fit(**baseline.load_tables(name)[1], mode=theirs).seconds
             ours = timed(lambda: cl.tl.fit_rates(tables, mode=mode), repeats=3)[0]  # noqa: B023
             print(f"{name}, {mode}: {ours:.3f} s; baseline {plain:.0f} s ({plain / ours:.0f}×)", flush=True)
+            if mode == "smooth":
+                cells = cord_blood() if name == "cord_blood" else larry()
+                ours = timed(lambda: cl.tl.fit_rates(cells))[0]  # noqa: B023
+                print(f"  types and rates of the single clones: {ours:.1f} s ({plain / ours:.1f}×)", flush=True)
             if name == "cord_blood":
                 print(f"  1,000 replicates: {replicates(mode) / plain:.3f}× one baseline fit", flush=True)
 

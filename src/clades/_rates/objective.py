@@ -20,7 +20,7 @@ from .._types import Bools, Floats
 STRAY_CELLS = 1e-6  # keeps the likelihood finite where the model expects no cells at all
 CORNER = 0.01  # norms are rounded off over this share of a typical rate
 # The defaults follow from the sampled times, so that the unit of time changes nothing.
-WEIGHTS = {"too_fast": 1.0, "terminal_growth": 3.0, "death": 0.1, "progenitor_death": 0.7}  # over a typical rate
+WEIGHTS = {"too_fast": 1.0, "terminal_growth": 1.0, "death": 0.1, "progenitor_death": 0.7}  # over a typical rate
 MOST_EVENTS = 15.0  # for a cell, in the shortest interval between samples; counts cannot tell faster rates apart
 
 
