@@ -16,6 +16,7 @@ import pandas as pd
 from common import DATA, timed
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from threadpoolctl import threadpool_limits
 
 import clades as cl
 from clades.datasets._genes import simulate_genes
@@ -201,6 +202,7 @@ def speed(arguments):
     from prediction_baseline import cross_validate
 
     torch.set_num_threads(arguments.cores)
+    threadpool_limits(arguments.cores)
     genes = {"n_genes": 2000, "n_priming_genes": 40, "priming": arguments.priming}
     adata = two_fates(arguments.cells // 22, cells=(2, 7, 13), **genes)
     wall, ours, _ = timed_with_cpu(lambda: cl.tl.predict_fate(adata, times=[2, 4], n_jobs=arguments.cores))

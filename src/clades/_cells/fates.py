@@ -87,36 +87,42 @@ def picked(process: Process, times: Floats, kept: Floats, sequenced: float) -> F
     cells = solve(*fine, np.full(fine.n_states, sequenced), -1, False).max()
     n_marks = 4 + int(np.log(np.clip(cells, 1, 1e12)) / np.log(MARK_RATIO))
     marks = np.unique(np.concatenate([[0, 0.75], MARK_RATIO ** -np.arange(n_marks)]))
-    return _picked(*fine, stops, kept, sequenced * marks).clip(min=0)
+    depths, nudges = sequenced * marks[:, None], 1 + 1e-4 * np.eye(fine.n_states + 1, fine.n_states, -1)
+
+    def seen(final: Floats) -> Floats:
+        """... × times × states, from the depth of each state as ... × states."""
+        result = np.empty((*final.shape[:-1], len(times), fine.n_states))
+        _seen(*fine, stops, kept, final.reshape(-1, fine.n_states), result.reshape(-1, *result.shape[-2:]), -1, True)
+        return result
+
+    steps = np.diff(seen(depths * np.ones(fine.n_states)), axis=0)
+    middles = (depths[1:] + depths[:-1]) / 2
+    result = np.zeros((len(times), fine.n_states, fine.n_states))
+    for step, middle in zip(steps, middles, strict=True):
+        nudged = seen(middle * nudges)
+        raised = np.moveaxis(np.abs(nudged[1:] - nudged[0]), 0, -1)
+        result += step[..., None] * raised / (raised.sum(axis=-1, keepdims=True) + 1e-300)
+    return result.clip(min=0)
 
 
 @njit(cache=True, nogil=True)
-def _picked(
-    grid: Floats, rates: Floats, first: Ints, target: Ints, stops: Ints, kept: Floats, depths: Floats
-) -> Floats:
-    n_states = len(first) - 1
-    result, raised = np.zeros((2, len(stops) - 1, n_states, n_states))
-    below = np.zeros((len(stops) - 1, n_states))
-    for j in range(1, len(depths)):
-        above = _seen(grid, rates, first, target, stops, kept, np.full(n_states, depths[j]))
-        final = np.full(n_states, (depths[j - 1] + depths[j]) / 2)
-        middle = _seen(grid, rates, first, target, stops, kept, final)
-        for s in range(n_states):
-            nudged = final.copy()
-            nudged[s] *= 1.0001
-            raised[:, :, s] = np.abs(_seen(grid, rates, first, target, stops, kept, nudged) - middle)
-        for t in range(len(result)):
-            for s in range(n_states):
-                result[t, s] += (above[t, s] - below[t, s]) * raised[t, s] / (raised[t, s].sum() + 1e-300)
-        below = above
-    return result
-
-
-@njit(cache=True, nogil=True)
-def _seen(grid: Floats, rates: Floats, first: Ints, target: Ints, stops: Ints, kept: Floats, final: Floats) -> Floats:
-    result = np.empty((len(stops) - 1, len(final)))
-    for t in range(len(result) - 1, -1, -1):
-        steps = slice(stops[t], stops[t + 1] + 1)
-        result[t] = solve(grid[steps], rates[steps], first, target, final, -1, True)[0]
-        final = kept[t] * result[t]
-    return result
+def _seen(
+    grid: Floats,
+    rates: Floats,
+    first: Ints,
+    target: Ints,
+    stops: Ints,
+    kept: Floats,
+    finals: Floats,
+    out: Floats,
+    goal: int,
+    is_chance: bool,
+) -> None:
+    """The last two arguments are those of ``solve``, which numba would compile anew for constants."""
+    for i in range(len(finals)):
+        final = finals[i].copy()
+        for t in range(len(stops) - 2, -1, -1):
+            steps = slice(stops[t], stops[t + 1] + 1)
+            chances = solve(grid[steps], rates[steps], first, target, final, goal, is_chance)
+            for s in range(len(final)):
+                out[i, t, s], final[s] = chances[0, s], kept[t] * chances[0, s]
