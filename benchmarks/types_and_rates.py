@@ -75,7 +75,7 @@ def trial(seed, n_types, kind):
 
 
 if __name__ == "__main__":
-    n_seeds, first = map(int, [*sys.argv[1:], *["3", "1000"][len(sys.argv) - 1 :]])
+    n_seeds, first = map(int, [*sys.argv[1:], *["3", "9000"][len(sys.argv) - 1 :]])
     cases = [(n, kind) for n in (1, 2, 3) for kind in truths.KINDS] * n_seeds
     rows = pd.DataFrame([trial(seed, *case) for seed, case in enumerate(cases, first)]).astype({"right": float})
     with pd.option_context("display.width", 200, "display.max_columns", 20, "display.precision", 3):
