@@ -70,9 +70,9 @@ def test_flow_between_states_is_proportional_to_the_rates(fitted):
     flow = pd.DataFrame(
         matrix @ pd.get_dummies(fitted.obs["cell_type"]).to_numpy(), columns=fitted.obs["cell_type"].cat.categories
     )
-    rates = cl.get.rates(fitted, 2).query("source != target")
+    rates = cl.get.rates(fitted, 2).query("source != target and group != 'background'")
     fastest = rates.groupby(["group", "source"])["rate"].sum().max()
-    for row in rates.query("group != 'background'").itertuples():
+    for row in rates.itertuples():
         cells = ((fitted.obs["cell_type"] == row.source) & (fitted.obs["clone_type"] == row.group)).to_numpy()
         np.testing.assert_allclose(flow.loc[cells, row.target], 0.1 * row.rate / fastest, rtol=1e-4)
     moves = matrix - sparse.diags(matrix.diagonal())
