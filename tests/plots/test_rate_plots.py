@@ -164,3 +164,14 @@ def test_bad_arguments_leave_no_figure(fitted, plot, arguments, message):
     with pytest.raises(ValueError, match=message):
         getattr(cl.pl, plot)(fitted, **arguments)
     assert not plt.get_fignums()
+
+
+def test_a_state_that_was_never_measured_leaves_the_layout_whole():
+    adata = cl.datasets.simulate(n_clones=60, n_genes=0)
+    edges = cl.get.state_graph(adata)
+    adata = adata[adata.obs["cell_type"] != "MEP"].copy()
+    cl.pp.state_graph(adata, edges=edges, unobserved="MEP")
+    cl.tl.fit_rates(adata, groupby="clone_type", likelihood="totals", mode="constant")
+    figure = cl.pl.trajectories(adata)
+    figure.canvas.draw()
+    assert figure.legends[0].get_tightbbox().y1 <= min(ax.get_tightbbox().y0 for ax in figure.axes)

@@ -45,8 +45,7 @@ def legend_below(axes: Sequence[Axes], entries: Sequence[tuple[Any, str]], title
         ncols = -(-len(labels) // nrows)
         if sum(0.4 + 0.056 * max(map(len, column)) for column in np.array_split(labels, ncols)) < width:
             break
-    room = 0.14 * (nrows + bool(title))
-    figure.set_size_inches(width, max(height + room, 2.6 * room))  # the layout fails if a legend takes about half
+    figure.set_size_inches(width, height + 0.14 * (nrows + bool(title)))
     spacing = {"handlelength": 1.4, "columnspacing": 1.2, "handletextpad": 0.5, "labelspacing": 0.35}
     figure.legend(handles, labels, loc="outside lower center", ncols=ncols, title=title, **spacing)
 

@@ -188,7 +188,8 @@ def trajectories(
             line = {"linewidth": 1.1} if (group, state) in backed else FAINT_LINE
             panel.plot(rows["time"], rows["predicted"], color=color, **line)
             dots: dict[str, Any] = {"markersize": 3.5, "markeredgewidth": 0, "clip_on": False, "zorder": 3}
-            panel.plot(seen["time"], seen["observed"], markers[sample], color=color, **dots)
+            if len(seen):  # an empty line that is not clipped would stretch the layout to the figure's corner
+                panel.plot(seen["time"], seen["observed"], markers[sample], color=color, **dots)
             if (group, state) in backed:
                 _band(panel, rows, color)
         if log:
