@@ -103,7 +103,7 @@ def _grow(index: Index, seed: int, scratch: _Scratch) -> int:
     """
     start, barcodes, cell_start, _ = index
     cells, in_cell, members, near, place, tally, done = scratch
-    members[0], k = seed, np.int64(1)
+    members[0], k = seed, 1
     for _ in range(8):
         n_cells, n_near = _mark(index, k, scratch), 0
         for i in range(n_cells):
